@@ -1,0 +1,1 @@
+//! Dispatcher, JobManager and ResourceManager, and what connects them to workers and clients.

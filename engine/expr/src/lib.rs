@@ -1,0 +1,1 @@
+//! Types, typed expressions and their vector kernels.

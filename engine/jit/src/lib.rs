@@ -1,0 +1,1 @@
+//! Compiles expressions and accumulator updates with Cranelift.

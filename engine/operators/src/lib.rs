@@ -1,0 +1,1 @@
+//! The operators: chunks and watermarks in, chunks and watermarks out.

@@ -1,0 +1,1 @@
+//! The logical, job and execution graphs, as plain data.

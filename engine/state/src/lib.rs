@@ -1,0 +1,1 @@
+//! Keys, key groups, keyed tables and memory budgets.

@@ -1,0 +1,1 @@
+//! The TaskManager: slots, tasks, chains and the exchange between them.

@@ -1,0 +1,1 @@
+//! Turns SQL and flow scripts into logical graphs.

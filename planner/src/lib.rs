@@ -1,0 +1,1 @@
+//! Turns a logical graph into a job graph, and explains it.

@@ -1,1 +1,16 @@
-//! Types, typed expressions and their vector kernels.
+//! Types, typed expressions and their vector kernels: the vocabulary that every other crate shares.
+
+mod aggregate;
+mod chunk;
+mod expr;
+mod fault;
+pub mod spelling;
+mod types;
+mod value;
+
+pub use aggregate::{AggregateCall, AggregateFunction};
+pub use chunk::{Chunk, RowKind};
+pub use expr::{ArithmeticOp, CompareOp, Expr, ExprKind, MAX_DEPTH, STACK_BYTES, TimeField};
+pub use fault::{Fault, FaultKind, Result, TypeError};
+pub use types::{Field, Layout, Type, TypeKind, UNBOUNDED_LENGTH};
+pub use value::Value;

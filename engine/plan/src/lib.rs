@@ -1,1 +1,21 @@
 //! The logical, job and execution graphs, as plain data.
+
+mod connector;
+mod diagnostic;
+mod execution;
+mod job;
+mod logical;
+mod operation;
+mod table;
+pub mod units;
+
+pub use connector::{Connectors, OptionError, SinkTraits, SourceTraits};
+pub use diagnostic::{Diagnostic, Span};
+pub use execution::{ExecutionGraph, Subtask, SubtaskId};
+pub use job::{Compilation, JobEdge, JobGraph, JobOperator, JobSettings, ShipStrategy, Vertex, VertexId};
+pub use logical::{Annotations, Chaining, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
+pub use operation::{
+    Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,
+    WindowAggregate, WindowAssign, WindowShape, WindowTime,
+};
+pub use table::{Column, ColumnOrigin, Table};

@@ -1,0 +1,56 @@
+//! Aggregate calls and the shape of their accumulators.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Expr, Type, TypeKind};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct AggregateCall {
+    pub function: AggregateFunction,
+    /// None for `COUNT(*)`.
+    pub arguments: Vec<Expr>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+    pub ty: Type,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AggregateFunction {
+    Count,
+    Sum,
+    Avg,
+    Min,
+    Max,
+    /// The argument in the first row to arrive, even if it is NULL.
+    FirstRow,
+    /// The first argument in the row whose second is least; the earlier row on a tie.
+    MinBy,
+    /// The first argument in the row whose second is greatest; the earlier row on a tie.
+    MaxBy,
+}
+
+impl AggregateCall {
+    /// The columns of a partial result, or `None` if this call cannot be computed in parts that
+    /// arrive in any order.
+    pub fn partial_types(&self, input_updates: bool) -> Option<Vec<Type>> {
+        let count = TypeKind::BigInt.not_null();
+        match self.function {
+            _ if self.distinct => None,
+            AggregateFunction::Count => Some(vec![count]),
+            AggregateFunction::Sum | AggregateFunction::Avg => Some(vec![self.running_sum_type()?, count]),
+            AggregateFunction::Min | AggregateFunction::Max if !input_updates => {
+                Some(vec![self.ty.clone().with_nullable(true)])
+            }
+            _ => None,
+        }
+    }
+
+    /// The type in which SUM and AVG add up. A decimal sum is NULL once it has overflowed.
+    pub fn running_sum_type(&self) -> Option<Type> {
+        Some(match self.arguments.first()?.ty.kind {
+            TypeKind::Float | TypeKind::Double => TypeKind::Double.not_null(),
+            TypeKind::Decimal { scale, .. } => TypeKind::Decimal { precision: 38, scale }.nullable(),
+            _ => TypeKind::BigInt.not_null(),
+        })
+    }
+}

@@ -1,0 +1,208 @@
+//! The job graph: chains of operators and the edges between them.
+//!
+//! It is what EXPLAIN shows, what a client submits and what a worker compiles.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use fuseline_expr::Field;
+use serde::{Deserialize, Serialize};
+
+use crate::{Operation, Partitioning};
+
+/// A vertex's position in [`JobGraph::vertices`].
+pub type VertexId = usize;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobGraph {
+    pub settings: JobSettings,
+    /// Each follows the vertices that it reads.
+    pub vertices: Vec<Vertex>,
+    /// Whether every source ends by itself.
+    pub bounded: bool,
+}
+
+/// The settings that shape one job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSettings {
+    pub name: String,
+    pub parallelism: u32,
+    /// The number of key groups. Zero lets the planner choose, so it is never zero in a job graph.
+    pub max_parallelism: u32,
+    pub chaining: bool,
+    pub pre_aggregate: bool,
+    pub jit: bool,
+    pub batch_size: usize,
+    pub buffer_timeout: Duration,
+    /// An IANA name or a fixed offset.
+    pub time_zone: String,
+    /// How long the job waits for slots.
+    pub slot_request_timeout: Duration,
+}
+
+impl Default for JobSettings {
+    fn default() -> Self {
+        Self {
+            name: "job".into(),
+            parallelism: 1,
+            max_parallelism: 0,
+            chaining: true,
+            pre_aggregate: true,
+            jit: true,
+            batch_size: 4096,
+            buffer_timeout: Duration::from_millis(100),
+            time_zone: "UTC".into(),
+            slot_request_timeout: Duration::from_secs(300),
+        }
+    }
+}
+
+/// One chain: a tree of operators that call each other on one thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vertex {
+    /// The head first, and each other one after its parent.
+    pub operators: Vec<JobOperator>,
+    pub parallelism: u32,
+    pub slot_sharing_group: String,
+    /// All feed the head. A source has none.
+    pub inputs: Vec<JobEdge>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobOperator {
+    pub name: String,
+    /// Names its state: the `@uid`, or what it computes. Unique in the job, and owes nothing to
+    /// parallelism, chaining or position.
+    pub uid: String,
+    pub operation: Operation,
+    /// The operator of the same chain that feeds it; `None` for the head.
+    pub parent: Option<usize>,
+    /// What it emits; for a sink, what it takes.
+    pub columns: Vec<Field>,
+    /// Whether those rows can be retractions.
+    pub updates: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobEdge {
+    pub from: VertexId,
+    /// The operator of that chain whose output this is.
+    pub from_operator: usize,
+    pub partitioning: Partitioning,
+    /// Why the two ends are not one chain.
+    pub chain_break: String,
+}
+
+/// A [`Partitioning`] without its keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ShipStrategy {
+    Forward,
+    Hash,
+    Rebalance,
+    Rescale,
+    Shuffle,
+    Broadcast,
+    Global,
+}
+
+/// How a worker will run one operator, for EXPLAIN.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Compilation {
+    /// Whether it runs in generated code.
+    pub compiled: bool,
+    /// What is compiled, or why nothing is.
+    pub note: String,
+    /// The Cranelift IR of the loops that start at this operator, if it was asked for.
+    pub ir: Option<String>,
+}
+
+impl JobGraph {
+    /// The slots that each sharing group needs: its highest parallelism.
+    pub fn slots_by_group(&self) -> BTreeMap<&str, u32> {
+        let mut groups = BTreeMap::new();
+        for vertex in &self.vertices {
+            let slots = groups.entry(vertex.slot_sharing_group.as_str()).or_insert(0);
+            *slots = vertex.parallelism.max(*slots);
+        }
+        groups
+    }
+
+    pub fn slots(&self) -> u32 {
+        self.slots_by_group().values().sum()
+    }
+
+    /// The columns that an operator reads; none for a source.
+    pub fn input_columns(&self, vertex: VertexId, operator: usize) -> &[Field] {
+        let chain = &self.vertices[vertex];
+        match (chain.operators[operator].parent, chain.inputs.first()) {
+            (Some(parent), _) => &chain.operators[parent].columns,
+            (None, Some(edge)) => &self.vertices[edge.from].operators[edge.from_operator].columns,
+            (None, None) => &[],
+        }
+    }
+}
+
+impl Vertex {
+    pub fn name(&self) -> String {
+        self.operators.iter().map(|operator| operator.name.as_str()).collect::<Vec<_>>().join(" -> ")
+    }
+}
+
+impl Partitioning {
+    pub fn strategy(&self) -> ShipStrategy {
+        match self {
+            Self::Forward => ShipStrategy::Forward,
+            Self::Hash(_) => ShipStrategy::Hash,
+            Self::Rebalance => ShipStrategy::Rebalance,
+            Self::Rescale => ShipStrategy::Rescale,
+            Self::Shuffle => ShipStrategy::Shuffle,
+            Self::Broadcast => ShipStrategy::Broadcast,
+            Self::Global => ShipStrategy::Global,
+        }
+    }
+}
+
+impl ShipStrategy {
+    /// The subtasks at the far end of an edge that have a channel to subtask `index` at the near
+    /// end. The wiring is symmetric, so this serves senders and receivers alike.
+    pub fn peers(self, index: u32, near_parallelism: u32, far_parallelism: u32) -> Range<u32> {
+        if !matches!(self, Self::Forward | Self::Rescale) {
+            return 0..far_parallelism;
+        }
+        let (index, near, far) = (u64::from(index), u64::from(near_parallelism), u64::from(far_parallelism));
+        let range = if near >= far {
+            let only = index * far / near;
+            only..only + 1
+        } else {
+            (index * far).div_ceil(near)..((index + 1) * far).div_ceil(near)
+        };
+        range.start as u32..range.end as u32
+    }
+}
+
+impl fmt::Display for ShipStrategy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ShipStrategy;
+
+    #[test]
+    fn both_ends_of_a_rescale_agree_on_its_channels() {
+        for (senders, receivers) in (1..12).flat_map(|senders| (1..12).map(move |receivers| (senders, receivers))) {
+            for sender in 0..senders {
+                let targets = ShipStrategy::Rescale.peers(sender, senders, receivers);
+                assert!(!targets.is_empty());
+                for receiver in 0..receivers {
+                    let origins = ShipStrategy::Rescale.peers(receiver, receivers, senders);
+                    assert_eq!(targets.contains(&receiver), origins.contains(&sender));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! The logical graph: what a script computes, before anything is decided about how.
+
+use fuseline_expr::{Expr, Field};
+
+use crate::{Operation, Span};
+
+/// A node's position in [`LogicalGraph::nodes`].
+pub type NodeId = usize;
+
+/// Nodes in an order in which each follows its inputs. A node may feed several others, and one
+/// that reaches no sink is ignored.
+#[derive(Clone, Debug, Default)]
+pub struct LogicalGraph {
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub kind: NodeKind,
+    pub inputs: Vec<NodeId>,
+    /// What it emits; for a sink, what it takes.
+    pub columns: Vec<Field>,
+    pub annotations: Annotations,
+    /// Where the script asks for it.
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeKind {
+    Operation(Box<Operation>),
+    /// Merges inputs of one type. It only describes edges, and so does `Repartition`.
+    Union,
+    Repartition(Partitioning),
+}
+
+/// How the rows of an edge are dealt to the subtasks that read it.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Partitioning {
+    Forward,
+    /// By the key group of these values.
+    Hash(Vec<Expr>),
+    Rebalance,
+    Rescale,
+    Shuffle,
+    Broadcast,
+    Global,
+}
+
+/// What the author has fixed about an operator.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annotations {
+    /// Set for a stage of a flow script, which stays an operator of its own whatever is rewritten.
+    pub stage: Option<&'static str>,
+    pub name: Option<String>,
+    pub uid: Option<String>,
+    pub parallelism: Option<u32>,
+    pub slot_sharing_group: Option<String>,
+    pub chaining: Chaining,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Chaining {
+    #[default]
+    Allowed,
+    StartsNewChain,
+    Disabled,
+}
+
+impl Node {
+    pub fn new(kind: impl Into<NodeKind>, inputs: Vec<NodeId>, columns: Vec<Field>, span: Option<Span>) -> Self {
+        Self { kind: kind.into(), inputs, columns, annotations: Annotations::default(), span }
+    }
+
+    pub fn operation(&self) -> Option<&Operation> {
+        if let NodeKind::Operation(operation) = &self.kind { Some(operation) } else { None }
+    }
+}
+
+impl From<Operation> for NodeKind {
+    fn from(operation: Operation) -> Self {
+        Self::Operation(Box::new(operation))
+    }
+}
+
+impl LogicalGraph {
+    pub fn add(&mut self, node: Node) -> NodeId {
+        self.nodes.push(node);
+        self.nodes.len() - 1
+    }
+}

@@ -1,0 +1,37 @@
+//! A table as its connector sees it.
+
+use std::collections::BTreeMap;
+
+use fuseline_expr::Type;
+use serde::{Deserialize, Serialize};
+
+/// A declared table without its computed columns, and with any OPTIONS hint applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub name: String,
+    pub columns: Vec<Column>,
+    pub primary_key: Vec<usize>,
+    pub partitioned_by: Vec<usize>,
+    pub options: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    pub ty: Type,
+    pub origin: ColumnOrigin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ColumnOrigin {
+    /// Part of the data.
+    Physical,
+    /// Supplied by the connector under this key, such as `file.name`.
+    Metadata(String),
+}
+
+impl Table {
+    pub fn connector(&self) -> &str {
+        self.options.get("connector").map_or("", String::as_str)
+    }
+}

@@ -3,6 +3,7 @@
 mod connector;
 mod diagnostic;
 mod execution;
+mod explain;
 mod job;
 mod logical;
 mod operation;
@@ -12,6 +13,7 @@ pub mod units;
 pub use connector::{Connectors, OptionError, SinkTraits, SourceTraits};
 pub use diagnostic::{Diagnostic, Span};
 pub use execution::{ExecutionGraph, Subtask, SubtaskId};
+pub use explain::{ExplainDetail, ExplainFormat};
 pub use job::{Compilation, JobEdge, JobGraph, JobOperator, JobSettings, ShipStrategy, Vertex, VertexId};
 pub use logical::{Annotations, Chaining, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
 pub use operation::{

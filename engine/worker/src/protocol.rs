@@ -1,0 +1,214 @@
+//! The messages between a TaskManager and the coordinators.
+//!
+//! Every message can be repeated without harm, and names the allocation or attempt that it is about,
+//! so that a stale one is ignored. A heartbeat restates what the worker holds, which repairs the
+//! coordinators' view if a message was lost.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use fuseline_connectors::Split;
+use fuseline_expr::Fault;
+use fuseline_plan::{JobGraph, SubtaskId};
+use serde::{Deserialize, Serialize};
+
+/// How many [`FromWorker::Rows`] a task may have sent that are not yet acknowledged.
+pub const RESULT_CREDIT: u32 = 4;
+
+/// Shown as 32 hexadecimal digits, as Flink's clients require.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobId(pub u128);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WorkerId(pub Arc<str>);
+
+/// One grant of one slot to one job. Ids only grow, and are never used again by a jobmanager.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AllocationId(pub u64);
+
+/// One attempt at a subtask. Tasks that exchange rows are restarted together, so both ends of a
+/// channel have the same attempt number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TaskId {
+    pub job: JobId,
+    pub subtask: SubtaskId,
+    pub attempt: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: AllocationId,
+    pub job: JobId,
+    /// The slot's number on its worker.
+    pub slot: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ToWorker {
+    /// Reserve these slots and answer with [`FromWorker::OfferSlots`]. A slot that another
+    /// allocation holds is left out of the offer.
+    AllocateSlots(Vec<Allocation>),
+    /// Cancel what runs in these slots, and answer with [`FromWorker::SlotsFreed`] once it has ended.
+    FreeSlots(Vec<AllocationId>),
+    /// Start tasks. For one that is already known, only report its state again.
+    Deploy(Deployment),
+    /// Stop these tasks. One that is unknown is reported as canceled, and must not start later.
+    Cancel(Vec<TaskId>),
+    /// The client has taken one [`FromWorker::Rows`] of this task.
+    RowsTaken(TaskId),
+    /// Answer with [`FromWorker::Heartbeat`].
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deployment {
+    pub graph: Arc<JobGraph>,
+    /// Where each of the job's slots is, numbered as in its execution graph.
+    pub slots: Arc<Vec<SlotLocation>>,
+    /// The tasks that this worker is to run.
+    pub tasks: Vec<TaskSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlotLocation {
+    pub worker: WorkerId,
+    pub data_address: Option<SocketAddr>,
+    pub allocation: Allocation,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskSpec {
+    pub id: TaskId,
+    /// What a source is to read.
+    pub splits: Vec<Split>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum FromWorker {
+    Register(Registration),
+    OfferSlots(Vec<Allocation>),
+    SlotsFreed(Vec<AllocationId>),
+    /// A task has changed state.
+    Task(TaskReport),
+    /// Part of a SELECT's result, as [`wire::encode`](crate::wire::encode) writes it. All of a
+    /// task's rows are sent before it is reported as finished.
+    Rows {
+        task: TaskId,
+        chunk: Vec<u8>,
+    },
+    Heartbeat(WorkerReport),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    pub worker: WorkerId,
+    pub slots: u32,
+    /// Bytes, over all slots.
+    pub memory: u64,
+    /// Where it takes rows from other workers. The only worker of a local run has no address.
+    pub data_address: Option<SocketAddr>,
+    pub process_id: u32,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct WorkerReport {
+    pub allocations: Vec<Allocation>,
+    /// Every task in those slots, ended or not.
+    pub tasks: Vec<TaskReport>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TaskReport {
+    pub id: TaskId,
+    pub state: TaskState,
+    /// Why it failed.
+    pub fault: Option<Fault>,
+    pub metrics: TaskMetrics,
+}
+
+/// Flink's states of a subtask, in the order in which they can follow each other. A worker reports
+/// `Initializing`, `Running` and the last three.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum TaskState {
+    Created,
+    Scheduled,
+    Deploying,
+    Initializing,
+    Running,
+    Canceling,
+    Finished,
+    Canceled,
+    Failed,
+}
+
+/// Totals since the task started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskMetrics {
+    /// Received from other tasks.
+    pub rows_in: u64,
+    pub bytes_in: u64,
+    /// Sent to other tasks.
+    pub rows_out: u64,
+    pub bytes_out: u64,
+    pub busy_ms: u64,
+    /// Waiting for room to send.
+    pub backpressured_ms: u64,
+    /// Waiting for input.
+    pub idle_ms: u64,
+    /// The watermark of its input or, in a source, of its splits.
+    pub watermark: Option<i64>,
+    /// One for each operator of the chain.
+    pub operators: Vec<OperatorMetrics>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OperatorMetrics {
+    /// Rows that it took; for a source, that it read. Operators that are fused count as one: the
+    /// first has the rows in and the last the rows out.
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub state_bytes: u64,
+    /// Rows dropped because their windows had closed.
+    pub late_rows: u64,
+    /// Rows dropped, and fields read as NULL, under `ignore-parse-errors`.
+    pub unreadable_rows: u64,
+    pub unreadable_fields: u64,
+    /// Where the first of those was, and what was wrong with it.
+    pub first_unreadable: Option<String>,
+}
+
+impl TaskState {
+    pub fn has_ended(self) -> bool {
+        self >= Self::Finished
+    }
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let well_formed = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let id = u128::from_str_radix(text, 16).ok().filter(|_| well_formed);
+        id.map(Self).ok_or_else(|| "a job id is 32 hexadecimal digits".into())
+    }
+}
+
+impl fmt::Display for WorkerId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

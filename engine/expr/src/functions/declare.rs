@@ -1,0 +1,192 @@
+//! How a function is declared, and how a call is checked against the declaration.
+
+use arrow::array::ArrayRef;
+
+use super::{Kernel, Operand};
+use crate::{Context, Expr, ExprKind, Result, Type, TypeError, TypeKind, build};
+
+type Typing = dyn Fn(Call) -> Result<Expr, TypeError> + Send + Sync;
+type Prepare = dyn Fn(&Site) -> Result<Box<dyn Kernel>> + Send + Sync;
+
+pub(super) struct Function {
+    /// As the manual shows it. Parameters from `[` on are optional, and `...` repeats the last.
+    pub usage: &'static str,
+    pub aliases: &'static [&'static str],
+    pub summary: &'static str,
+    /// A call in SQL and its result.
+    pub example: (&'static str, &'static str),
+    parameters: &'static [Parameter],
+    typing: Box<Typing>,
+    /// Absent if every call is lowered to other expressions.
+    pub kernel: Option<Box<Prepare>>,
+    pub deterministic: bool,
+    pub can_fail: bool,
+}
+
+/// What an argument must be, and so the array in which it reaches the kernel.
+#[derive(Clone, Copy)]
+pub(super) enum Parameter {
+    Any,
+    Boolean,
+    Text,
+    /// Any integer, as a BIGINT.
+    Integer,
+    /// Any number, as a DOUBLE.
+    Real,
+    /// Any number, in its own type.
+    Number,
+}
+
+/// A call whose arguments fit the parameters.
+pub(super) struct Call {
+    pub name: &'static str,
+    pub arguments: Vec<Expr>,
+}
+
+/// What is known of a call when its kernel is prepared.
+pub(super) struct Site<'a> {
+    pub arguments: &'a [Expr],
+    pub ty: &'a Type,
+    pub context: &'a Context,
+}
+
+/// Starts a declaration. The last of the `parameters` stands for all further ones.
+pub(super) fn function(usage: &'static str, parameters: &'static [Parameter], summary: &'static str) -> Function {
+    Function {
+        usage,
+        aliases: &[],
+        summary,
+        example: ("", ""),
+        parameters,
+        typing: Box::new(|call| Ok(call.returning(TypeKind::STRING))),
+        kernel: None,
+        deterministic: true,
+        can_fail: false,
+    }
+}
+
+impl Function {
+    pub fn alias(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    pub fn example(self, call: &'static str, result: &'static str) -> Self {
+        Self { example: (call, result), ..self }
+    }
+
+    /// The result is NULL only where an argument is. It is a STRING unless declared otherwise.
+    pub fn returns(self, kind: TypeKind) -> Self {
+        self.typed(move |call| Ok(call.returning(kind.clone())))
+    }
+
+    /// The result may be NULL whatever the arguments are.
+    pub fn returns_nullable(self, kind: TypeKind) -> Self {
+        self.typed(move |call| Ok(call.with_type(kind.clone().nullable())))
+    }
+
+    /// Builds the expression by a rule of the function's own.
+    pub fn typed(self, typing: impl Fn(Call) -> Result<Expr, TypeError> + Send + Sync + 'static) -> Self {
+        Self { typing: Box::new(typing), ..self }
+    }
+
+    /// A kernel that needs nothing but its operands.
+    pub fn kernel(self, kernel: fn(&[Operand], usize) -> Result<ArrayRef>) -> Self {
+        self.prepared(move |_| Ok(Box::new(kernel)))
+    }
+
+    /// A kernel that is made for each call.
+    pub fn prepared(self, prepare: impl Fn(&Site) -> Result<Box<dyn Kernel>> + Send + Sync + 'static) -> Self {
+        Self { kernel: Some(Box::new(prepare)), ..self }
+    }
+
+    pub fn volatile(self) -> Self {
+        Self { deterministic: false, ..self }
+    }
+
+    pub fn fallible(self) -> Self {
+        Self { can_fail: true, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.usage.split_once('(').map_or(self.usage, |(name, _)| name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name()).chain(self.aliases.iter().copied())
+    }
+
+    pub fn bind(&self, arguments: Vec<Expr>) -> Result<Expr, TypeError> {
+        self.check_count(arguments.len())?;
+        let fit = |(at, argument): (usize, Expr)| {
+            let parameter = self.parameters.get(at).or(self.parameters.last()).unwrap_or(&Parameter::Any);
+            match parameter.target(&argument.ty.kind) {
+                Ok(kind) if kind == argument.ty.kind => Ok(argument),
+                Ok(kind) => build::cast(argument, kind),
+                Err(wanted) => Err(wrong_argument(self.name(), at, wanted, &argument)),
+            }
+        };
+        let arguments = arguments.into_iter().enumerate().map(fit).collect::<Result<_, _>>()?;
+        (self.typing)(Call { name: self.name(), arguments })
+    }
+
+    fn check_count(&self, given: usize) -> Result<(), TypeError> {
+        let list = &self.usage[self.name().len()..];
+        let count = |list: &str| list.split(',').filter(|name| name.contains(char::is_alphabetic)).count();
+        let least = count(list.split_once('[').map_or(list, |(required, _)| required));
+        let most = if list.contains("...") { usize::MAX } else { count(list) };
+        if (least..=most).contains(&given) {
+            return Ok(());
+        }
+        let plural = |count: usize| if count == 1 { "1 argument".to_owned() } else { format!("{count} arguments") };
+        let wanted = match most {
+            usize::MAX => format!("at least {}", plural(least)),
+            _ if least == most => plural(most),
+            _ => format!("{least} to {}", plural(most)),
+        };
+        let message = format!("{} takes {wanted}, but was given {given}", self.name());
+        Err(TypeError::new(message).advise(format!("write {}", self.usage)))
+    }
+}
+
+impl Parameter {
+    /// The type that an argument is converted to, or what it should have been.
+    fn target(self, given: &TypeKind) -> Result<TypeKind, &'static str> {
+        let null = *given == TypeKind::Null;
+        match self {
+            Self::Any => Ok(given.clone()),
+            Self::Boolean if null || *given == TypeKind::Boolean => Ok(TypeKind::Boolean),
+            Self::Boolean => Err("a BOOLEAN"),
+            Self::Text if null => Ok(TypeKind::STRING),
+            Self::Text if given.is_text() => Ok(given.clone()),
+            Self::Text => Err("a string"),
+            Self::Integer if null || given.is_integer() => Ok(TypeKind::BigInt),
+            Self::Integer => Err("an integer"),
+            Self::Real if null || given.is_numeric() => Ok(TypeKind::Double),
+            Self::Number if null => Ok(TypeKind::Int),
+            Self::Number if given.is_numeric() => Ok(given.clone()),
+            Self::Real | Self::Number => Err("a number"),
+        }
+    }
+}
+
+impl Call {
+    /// The call, NULL only where an argument is.
+    pub fn returning(self, kind: TypeKind) -> Expr {
+        let nullable = self.arguments.iter().any(|argument| argument.ty.nullable);
+        self.with_type(Type { kind, nullable })
+    }
+
+    pub fn with_type(self, ty: Type) -> Expr {
+        Expr { kind: ExprKind::Call { function: self.name.to_owned(), arguments: self.arguments }, ty }
+    }
+
+    /// The error for an argument that is not what was `wanted`.
+    pub fn wrong(&self, at: usize, wanted: &str) -> TypeError {
+        wrong_argument(self.name, at, wanted, &self.arguments[at])
+    }
+}
+
+fn wrong_argument(name: &str, at: usize, wanted: &str, given: &Expr) -> TypeError {
+    TypeError::new(format!("argument {} of {name} must be {wanted}, but is {}", at + 1, given.ty.kind))
+        .advise("convert it with CAST(value AS type)")
+}

@@ -1,0 +1,139 @@
+//! Settings: their keys, what each accepts, and their values in a session.
+//!
+//! A value is checked when it is set, so reading one cannot fail.
+
+mod keys;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fuseline_expr::spelling::nearest;
+use fuseline_plan::units::{parse_duration, parse_flag, parse_size};
+use fuseline_plan::{Diagnostic, JobSettings};
+
+use keys::{KEYS, Key};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// What the session started with, and what RESET returns to.
+    initial: BTreeMap<&'static str, String>,
+    changed: BTreeMap<&'static str, String>,
+}
+
+impl Settings {
+    /// Sets a key. One that means nothing here is ignored, and gives a notice.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<Option<Diagnostic>, Diagnostic> {
+        let Some(known) = Key::named(key) else {
+            let notice = Diagnostic::new(format!("the setting '{key}' means nothing to Fuseline, and is ignored"));
+            let meant = nearest(key, KEYS.iter().map(|key| key.name));
+            return Ok(Some(Diagnostic { help: meant.map(|name| format!("the nearest known key is '{name}'")), ..notice }));
+        };
+        if !known.accepts.admits(value) {
+            let wanted = format!("it takes {}", known.accepts.described());
+            return Err(Diagnostic::new(format!("'{value}' is not a valid value for '{key}'")).help(wanted));
+        }
+        self.changed.insert(known.name, value.trim().into());
+        Ok(None)
+    }
+
+    /// Undoes the changes to one key, or to all.
+    pub fn reset(&mut self, key: Option<&str>) {
+        match key {
+            Some(key) => self.changed.retain(|name, _| Key::named(key).is_none_or(|known| known.name != *name)),
+            None => self.changed.clear(),
+        }
+    }
+
+    /// Makes the present values those that RESET returns to.
+    pub fn settled(mut self) -> Self {
+        self.initial.append(&mut self.changed);
+        self
+    }
+
+    /// Every key that has a value, in order.
+    pub fn entries(&self) -> Vec<(String, String)> {
+        let valued = KEYS.iter().filter_map(|key| Some((key.name.to_string(), self.get(key.name)?.to_string())));
+        valued.collect::<BTreeMap<_, _>>().into_iter().collect()
+    }
+
+    /// A key's value, or its default.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let key = Key::named(key)?;
+        self.changed.get(key.name).or(self.initial.get(key.name)).map(String::as_str).or(key.default)
+    }
+
+    pub fn count(&self, key: &str) -> Option<u32> {
+        self.get(key)?.parse().ok()
+    }
+
+    pub fn duration(&self, key: &str) -> Duration {
+        self.get(key).and_then(parse_duration).unwrap_or_default()
+    }
+
+    pub fn size(&self, key: &str) -> Option<u64> {
+        parse_size(self.get(key)?)
+    }
+
+    pub fn is(&self, key: &str, choice: &str) -> bool {
+        self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(choice))
+    }
+
+    fn flag(&self, key: &str) -> bool {
+        self.get(key).and_then(parse_flag).unwrap_or_default()
+    }
+
+    pub fn job(&self) -> JobSettings {
+        let usual = JobSettings::default();
+        let parallelism = self.count("table.exec.resource.default-parallelism").or(self.count("parallelism.default"));
+        JobSettings {
+            name: self.get("pipeline.name").map_or(usual.name, String::from),
+            parallelism: parallelism.unwrap_or(usual.parallelism),
+            max_parallelism: self.count("pipeline.max-parallelism").unwrap_or(usual.max_parallelism),
+            chaining: self.flag("pipeline.operator-chaining.enabled"),
+            pre_aggregate: !self.is("table.optimizer.agg-phase-strategy", "ONE_PHASE"),
+            jit: self.flag("pipeline.jit"),
+            batch_size: self.count("pipeline.batch-size").map_or(usual.batch_size, |rows| rows as usize),
+            buffer_timeout: self.duration("execution.buffer-timeout.interval"),
+            time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
+            slot_request_timeout: self.duration("slot.request.timeout"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn defaults_are_valid_and_are_those_of_a_job() {
+        assert!(KEYS.iter().all(|key| key.default.is_none_or(|value| key.accepts.admits(value))));
+        assert_eq!(Settings::default().job(), JobSettings::default());
+    }
+
+    #[test]
+    fn reset_returns_to_the_submitted_value() {
+        let mut settings = Settings::default();
+        settings.set("parallelism.default", "3").unwrap();
+        let mut settings = settings.settled();
+        settings.set("parallelism.default", "5").unwrap();
+        assert_eq!(settings.job().parallelism, 5);
+        settings.reset(Some("parallelism.default"));
+        assert_eq!(settings.job().parallelism, 3);
+    }
+
+    #[test]
+    fn a_former_name_still_works() {
+        let mut settings = Settings::default();
+        assert_eq!(settings.set("execution.buffer-timeout", "0"), Ok(None));
+        assert_eq!(settings.job().buffer_timeout, Duration::ZERO);
+    }
+
+    #[test]
+    fn an_unknown_key_gets_a_notice_and_a_bad_value_an_error() {
+        let mut settings = Settings::default();
+        let notice = settings.set("paralelism.default", "2").unwrap().unwrap();
+        assert_eq!(notice.help.unwrap(), "the nearest known key is 'parallelism.default'");
+        let error = settings.set("parallelism.default", "0").unwrap_err();
+        assert_eq!(error.help.unwrap(), "it takes a whole number from 1 to 32768");
+    }
+}

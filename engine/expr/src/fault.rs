@@ -5,6 +5,9 @@ use std::fmt;
 use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
 
+use crate::TypeKind;
+use crate::calendar::NANOS_PER_SECOND;
+
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// Why a running job stopped, in the user's terms.
@@ -48,6 +51,21 @@ impl Fault {
 
     pub fn internal(message: impl fmt::Display) -> Self {
         Self::new(FaultKind::Internal, format!("internal error: {message}")).advise("this is a bug in Fuseline")
+    }
+
+    pub fn division_by_zero() -> Self {
+        Self::input("division by zero").advise("divide by NULLIF(divisor, 0) to get NULL instead")
+    }
+
+    /// A DATE or a timestamp that its type cannot store.
+    pub fn timestamp_out_of_range(kind: &TypeKind) -> Self {
+        let fault = Self::input(format!("a time is out of the range of {kind}"));
+        match kind.ticks_per_second() {
+            Some(NANOS_PER_SECOND) => {
+                fault.advise("precisions 7 to 9 hold the years 1678 to 2261; cast to a precision of 6 or less")
+            }
+            _ => fault,
+        }
     }
 
     pub fn advise(self, advice: impl Into<String>) -> Self {

@@ -1,12 +1,17 @@
 //! Types, typed expressions and their vector kernels: the vocabulary that every other crate shares.
 
 mod aggregate;
+pub mod arrays;
+pub mod calendar;
 mod chunk;
+pub mod decimal;
 mod expr;
 mod fault;
 pub mod spelling;
+pub mod text;
 mod types;
 mod value;
+mod zone;
 
 pub use aggregate::{AggregateCall, AggregateFunction};
 pub use chunk::{Chunk, RowKind};
@@ -14,3 +19,4 @@ pub use expr::{ArithmeticOp, CompareOp, Expr, ExprKind, MAX_DEPTH, STACK_BYTES, 
 pub use fault::{Fault, FaultKind, Result, TypeError};
 pub use types::{Field, Layout, Type, TypeKind, UNBOUNDED_LENGTH};
 pub use value::Value;
+pub use zone::{Context, Zone};

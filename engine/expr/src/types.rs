@@ -10,6 +10,8 @@ use std::sync::Arc;
 use arrow::datatypes::{self as arrow_types, ArrowPrimitiveType, DataType, Decimal128Type};
 use serde::{Deserialize, Serialize};
 
+use crate::calendar;
+
 /// The length of STRING and BYTES.
 pub const UNBOUNDED_LENGTH: u32 = i32::MAX as u32;
 
@@ -162,11 +164,7 @@ impl TypeKind {
     /// The unit of a timestamp: milliseconds up to precision 3, microseconds up to 6, else nanoseconds.
     pub fn ticks_per_second(&self) -> Option<i64> {
         match self {
-            Self::Timestamp(precision) | Self::TimestampLtz(precision) => Some(match precision {
-                0..=3 => 1_000,
-                4..=6 => 1_000_000,
-                _ => 1_000_000_000,
-            }),
+            Self::Timestamp(precision) | Self::TimestampLtz(precision) => Some(calendar::ticks_per_second(*precision)),
             _ => None,
         }
     }

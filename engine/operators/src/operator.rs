@@ -1,0 +1,74 @@
+//! What a task asks of an operator. Operators know nothing of threads or networks.
+//!
+//! Invariant: a chunk is processed before the watermark that its own rows caused, and an operator
+//! emits a row with an event time before any watermark that would make it late.
+
+use fuseline_expr::{Chunk, Context, Result};
+use fuseline_plan::JobSettings;
+use fuseline_state::{MemoryBudget, StateTable};
+
+/// Where an operator's results go.
+pub trait Output {
+    fn chunk(&mut self, chunk: Chunk) -> Result<()>;
+    fn watermark(&mut self, watermark: i64) -> Result<()>;
+}
+
+/// The defaults are those of an operator without state. Only `advance` is passed on by the operator
+/// itself; the task makes every other call on each stage in turn, parents first.
+pub trait Operator: Send {
+    fn process(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()>;
+
+    /// Emits what is due, and passes the watermark on. `i64::MAX` is the end of time.
+    fn advance(&mut self, watermark: i64, output: &mut dyn Output) -> Result<()> {
+        output.watermark(watermark)
+    }
+
+    /// Hands on the rows that are held only for efficiency.
+    fn flush(&mut self, _output: &mut dyn Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// When `tick` next has work, in milliseconds since the epoch.
+    fn deadline(&self) -> Option<i64> {
+        None
+    }
+
+    /// Emits what is due by the clock.
+    fn tick(&mut self, _now_ms: i64, _output: &mut dyn Output) -> Result<()> {
+        Ok(())
+    }
+
+    /// Emits all that is left at the end of the input.
+    fn finish(&mut self, output: &mut dyn Output) -> Result<()> {
+        self.flush(output)
+    }
+
+    fn stats(&self) -> OperatorStats {
+        OperatorStats::default()
+    }
+
+    /// All of the operator's state. It must have been flushed since its last chunk.
+    fn snapshot(&self) -> Result<Vec<StateTable>> {
+        Ok(Vec::new())
+    }
+
+    /// Loads a new operator with its key groups' rows of every earlier subtask's tables.
+    fn restore(&mut self, _tables: &[StateTable]) -> Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OperatorStats {
+    /// Rows dropped because all their windows had closed.
+    pub late_rows: u64,
+    pub state_bytes: u64,
+}
+
+/// What the operators of one subtask are built with.
+#[derive(Clone)]
+pub struct Environment {
+    pub settings: JobSettings,
+    pub context: Context,
+    pub budget: MemoryBudget,
+}

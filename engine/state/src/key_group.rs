@@ -1,0 +1,21 @@
+//! Which subtask a key belongs to. Saved state depends on both rules, so they can never change.
+
+use arrow::array::ArrayRef;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::EncodedKeys;
+
+/// Replaces `out` by each row's key group: the upper 32 bits of the unseeded 64-bit XXH3 of the
+/// key's bytes, times `max_parallelism`, divided by 2^32.
+pub fn key_groups(columns: &[ArrayRef], rows: usize, max_parallelism: u32, out: &mut Vec<u32>) {
+    let group = |key| (((xxh3_64(key) >> 32) * u64::from(max_parallelism)) >> 32) as u32;
+    let keys = EncodedKeys::new(columns, rows);
+    out.clear();
+    out.extend(keys.iter().map(group));
+}
+
+/// The subtask that owns a key group. Each owns one range of groups.
+#[inline]
+pub fn owner_of(key_group: u32, max_parallelism: u32, parallelism: u32) -> u32 {
+    (u64::from(key_group) * u64::from(parallelism) / u64::from(max_parallelism)) as u32
+}

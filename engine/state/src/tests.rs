@@ -1,0 +1,105 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+use fuseline_expr::{Field, Type, TypeKind, Value};
+
+use super::*;
+
+fn text(text: &str) -> Value {
+    Value::Text(text.into())
+}
+
+fn samples() -> Vec<(Type, Value, Vec<u8>)> {
+    let row = TypeKind::Row(vec![
+        Field::new("a", TypeKind::TinyInt.nullable()),
+        Field::new("b", TypeKind::STRING.nullable()),
+    ]);
+    let samples = [
+        (TypeKind::Boolean, Value::Bool(true), vec![1, 1]),
+        (TypeKind::SmallInt, Value::Int(-2), vec![1, 0xfe, 0xff]),
+        (TypeKind::Date, Value::Int(258), vec![1, 2, 1, 0, 0]),
+        (TypeKind::BigInt, Value::Int(7), vec![1, 7, 0, 0, 0, 0, 0, 0, 0]),
+        (TypeKind::Decimal { precision: 5, scale: 2 }, Value::Decimal(3), [&[1, 3][..], &[0; 15]].concat()),
+        (TypeKind::Float, Value::Float(-f64::NAN), vec![1, 0, 0, 0xc0, 0x7f]),
+        (TypeKind::Double, Value::Float(-f64::NAN), vec![1, 0, 0, 0, 0, 0, 0, 0xf8, 0x7f]),
+        (TypeKind::STRING, text("hi"), vec![1, 2, b'h', b'i']),
+        (TypeKind::BYTES, Value::Bytes(vec![9; 200]), [&[1, 0xc8, 1][..], &[9; 200]].concat()),
+        (row.clone(), Value::Row(vec![Value::Int(5), Value::Null]), vec![1, 3, 1, 5, 0]),
+        (
+            TypeKind::Array(Box::new(row.nullable())),
+            Value::List(vec![Value::Null, Value::Row(vec![Value::Null, text("")])]),
+            vec![1, 8, 1, 0, 5, 1, 3, 0, 1, 0],
+        ),
+    ];
+    samples.into_iter().map(|(kind, value, bytes)| (kind.nullable(), value, bytes)).collect()
+}
+
+#[test]
+fn keys_have_the_specified_bytes_and_decode_to_what_they_were() {
+    for (ty, value, bytes) in samples() {
+        let column = Value::to_array(&[value.clone(), Value::Null, value], &ty).slice(1, 2);
+        let keys = EncodedKeys::new(&[column.clone(), column], 2);
+        assert_eq!(keys.iter().collect::<Vec<_>>(), [&[0, 0][..], &bytes.repeat(2)], "{ty}");
+        let decoded = decode_keys(keys.iter().collect(), &[ty.arrow(), ty.arrow()]).unwrap();
+        assert_eq!(decoded[1].data_type(), &ty.arrow());
+        assert!(EncodedKeys::new(&decoded, 2).iter().eq(keys.iter()), "{ty}");
+    }
+}
+
+#[test]
+fn key_groups_never_change() {
+    let mut groups = Vec::new();
+    let group = |(ty, value, _)| {
+        key_groups(&[Value::to_array(&[value], &ty)], 1, 32_768, &mut groups);
+        groups[0]
+    };
+    assert_eq!(samples().into_iter().map(group).collect::<Vec<_>>(), [0]);
+    assert_eq!((0..8).map(|group| owner_of(group, 8, 3)).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 2, 2]);
+}
+
+#[test]
+fn a_key_table_agrees_with_a_map_and_reuses_its_memory() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut table = KeyTable::new(&[TypeKind::STRING.nullable()]);
+    let (mut model, mut ids) = (HashMap::new(), Vec::new());
+    for _ in 0..400 {
+        let keys: Vec<_> = (0..50).map(|_| random.usize(..60).checked_sub(1).map(|n| "\0".repeat(n))).collect();
+        let scopes: Vec<_> = keys.iter().map(|_| random.u32(..2)).collect();
+        let column: ArrayRef = Arc::new(keys.iter().cloned().collect::<StringViewArray>());
+        table.intern(std::slice::from_ref(&column), 50, Some(&scopes), &mut ids).unwrap();
+        assert_eq!(table.columns(&ids).unwrap(), [column]);
+        for ((key, scope), id) in keys.into_iter().zip(scopes).zip(&ids) {
+            assert_eq!(*model.entry((key, scope)).or_insert(*id), *id);
+            assert_eq!(table.intern_copies(&[*id], scope).unwrap(), [*id]);
+        }
+        assert_eq!(table.ids().len(), model.len());
+        ids[..30].iter().for_each(|id| table.remove(*id));
+        model.retain(|_, id| !ids[..30].contains(id));
+    }
+    assert!(table.id_limit() <= 120 && table.bytes() < 20_000, "{} bytes", table.bytes());
+}
+
+#[test]
+fn a_budget_is_shared_and_refunded() {
+    let budget = MemoryBudget::new(3 << 20);
+    let (mut first, mut second) = (budget.reserve(), budget.reserve());
+    first.resize(2 << 20).unwrap();
+    assert_eq!(
+        second.resize(3 << 19).unwrap_err().message,
+        "out of memory: its state has grown to 1.5 MiB, and its slot has 3.0 MiB, of which other operators hold 2.0 MiB"
+    );
+    drop(first);
+    second.resize(3 << 20).unwrap();
+    assert_eq!(budget.used(), 3 << 20);
+}
+
+#[test]
+fn every_row_of_a_state_table_has_one_owner() {
+    let column: ArrayRef = Arc::new(Int64Array::from_iter_values(0..100));
+    let table = StateTable::keyed("t", vec![column.clone()], 1, vec![column.clone()], 128);
+    let rows = |table: &StateTable| (0..3).map(|at| table.owned_by(at, 128, 3).unwrap().rows()).sum::<usize>();
+    assert_eq!(rows(&table), 100);
+    assert_eq!(rows(&StateTable::unkeyed("t", column)), 300);
+    assert!(table.check(&[], &[]).is_err());
+}

@@ -2,11 +2,16 @@
 
 mod aggregate;
 pub mod arrays;
+pub mod build;
 pub mod calendar;
 mod chunk;
 pub mod decimal;
+mod display;
+mod eval;
 mod expr;
 mod fault;
+mod fold;
+pub mod functions;
 pub mod spelling;
 pub mod text;
 mod types;
@@ -15,8 +20,10 @@ mod zone;
 
 pub use aggregate::{AggregateCall, AggregateFunction};
 pub use chunk::{Chunk, RowKind};
+pub use eval::Evaluator;
 pub use expr::{ArithmeticOp, CompareOp, Expr, ExprKind, MAX_DEPTH, STACK_BYTES, TimeField};
 pub use fault::{Fault, FaultKind, Result, TypeError};
+pub use fold::fold;
 pub use types::{Field, Layout, Type, TypeKind, UNBOUNDED_LENGTH};
 pub use value::Value;
 pub use zone::{Context, Zone};

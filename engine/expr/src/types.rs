@@ -201,6 +201,11 @@ impl TypeKind {
         self.layout() == Layout::Text
     }
 
+    /// Whether this is a timestamp whose range ends near enough for arithmetic to be checked.
+    pub fn is_finer_than_millis(&self) -> bool {
+        self.ticks_per_second().is_some_and(|ticks| ticks > 1_000)
+    }
+
     pub fn is_timestamp(&self) -> bool {
         self.ticks_per_second().is_some()
     }

@@ -1,1 +1,24 @@
 //! Turns a logical graph into a job graph, and explains it.
+//!
+//! Planning has two halves. [`rewrite`] makes the logical graph cheaper without changing its
+//! answers. [`physical`] decides how it runs: what updates, how parallel each operator is, how rows
+//! travel and which operators share a thread. No pass recurses over the graph or does I/O.
+
+mod explain;
+mod label;
+mod physical;
+mod rewrite;
+
+use fuseline_expr::{Context, Zone};
+use fuseline_plan::{Connectors, Diagnostic, JobGraph, JobSettings, LogicalGraph};
+
+pub use explain::explain;
+
+/// Plans one job. Expressions are walked recursively, so call it on a thread with
+/// [`fuseline_expr::STACK_BYTES`] of stack.
+pub fn plan(graph: &LogicalGraph, settings: &JobSettings, connectors: &dyn Connectors) -> Result<JobGraph, Diagnostic> {
+    let zone = Zone::parse(&settings.time_zone)
+        .map_err(|fault| Diagnostic { help: fault.advice, ..Diagnostic::new(fault.message) })?;
+    let graph = rewrite::optimize(graph.clone(), &Context { zone })?;
+    physical::build(graph, settings, connectors)
+}

@@ -1,0 +1,84 @@
+//! EXPLAIN: a job graph as a picture, as JSON or for Graphviz.
+
+mod describe;
+mod dot;
+mod json;
+mod layout;
+mod picture;
+mod sections;
+
+use fuseline_plan::{
+    Compilation, ExplainDetail, ExplainFormat, JobEdge, JobGraph, LogicalGraph, ShipStrategy, Vertex, VertexId,
+};
+
+use describe::Describer;
+
+/// `compilations` says, by vertex and operator, how a worker would run the job.
+pub fn explain(
+    logical: &LogicalGraph,
+    job: &JobGraph,
+    compilations: &[Vec<Compilation>],
+    detail: &ExplainDetail,
+) -> String {
+    let plan = Plan { logical, job, compilations };
+    match detail.format {
+        ExplainFormat::Text => {
+            let mut lines = picture::draw(&plan);
+            lines.extend(sections::optional(&plan, detail));
+            lines.join("\n") + "\n"
+        }
+        ExplainFormat::Json => format!("{:#}\n", json::document(&plan, detail)),
+        ExplainFormat::Dot => dot::digraph(&plan),
+    }
+}
+
+/// Everything that there is to show.
+struct Plan<'a> {
+    logical: &'a LogicalGraph,
+    job: &'a JobGraph,
+    compilations: &'a [Vec<Compilation>],
+}
+
+impl Plan<'_> {
+    fn compilation(&self, vertex: VertexId, operator: usize) -> Option<&Compilation> {
+        self.compilations.get(vertex)?.get(operator)
+    }
+
+    /// What an operator does, with each expression cut to `width`.
+    fn clauses(&self, vertex: VertexId, operator: usize, width: usize) -> Vec<String> {
+        let subject = &self.job.vertices[vertex].operators[operator];
+        let input = self.job.input_columns(vertex, operator);
+        Describer { input, output: &subject.columns, width }.operation(&subject.operation)
+    }
+
+    /// Describes what travels on an edge.
+    fn edge_describer(&self, edge: &JobEdge, width: usize) -> Describer<'_> {
+        let columns = &self.job.vertices[edge.from].operators[edge.from_operator].columns;
+        Describer { input: columns, output: columns, width }
+    }
+
+    fn channels(&self, edge: &JobEdge, to: &Vertex) -> u64 {
+        let (senders, receivers) = (u64::from(self.job.vertices[edge.from].parallelism), u64::from(to.parallelism));
+        match edge.partitioning.strategy() {
+            ShipStrategy::Forward | ShipStrategy::Rescale => senders.max(receivers),
+            _ => senders * receivers,
+        }
+    }
+
+    fn subtasks(&self) -> u64 {
+        self.job.vertices.iter().map(|vertex| u64::from(vertex.parallelism)).sum()
+    }
+
+    /// Such as `2 chains, 3 subtasks, 2 slots`.
+    fn summary(&self) -> String {
+        let chains = layout::count(self.job.vertices.len() as u64, "chain");
+        let (subtasks, slots) =
+            (layout::count(self.subtasks(), "subtask"), layout::count(self.job.slots().into(), "slot"));
+        format!("{chains}, {subtasks}, {slots}")
+    }
+}
+
+/// People count chains from 1.
+fn chain_name(vertex: VertexId) -> String {
+    format!("chain {}", vertex + 1)
+}

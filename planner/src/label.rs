@@ -1,0 +1,56 @@
+//! What an operator is called, in plans and in messages.
+
+use fuseline_plan::{Annotations, Operation, Phase, RollingFunction, Sink};
+
+/// The operator's `@name`, else its flow stage, else its kind. Two operators may share a label.
+pub fn label(operation: &Operation, annotations: &Annotations) -> String {
+    if let Some(name) = &annotations.name {
+        return name.clone();
+    }
+    let table = match operation {
+        Operation::Source(source) => Some(&source.table.name),
+        Operation::Sink(Sink::Table(table)) => Some(&table.name),
+        _ => None,
+    };
+    match (annotations.stage, table) {
+        (Some(stage @ ("from" | "into")), Some(table)) => format!("{stage}({table})"),
+        (Some(stage), _) => stage.into(),
+        (None, Some(table)) => format!("{}({table})", kind(operation)),
+        (None, None) => match operation {
+            Operation::Calc(calc) if calc.filter.is_some() => "Filter".into(),
+            Operation::Calc(_) => "Project".into(),
+            _ => kind(operation).into(),
+        },
+    }
+}
+
+/// An aggregate and its final phase are of one kind, as they hold the same state. Kinds go into
+/// uids, so a kind that is renamed loses its saved state.
+pub fn kind(operation: &Operation) -> &'static str {
+    match operation {
+        Operation::Source(_) => "Source",
+        Operation::Values(_) => "Values",
+        Operation::Calc(_) => "Calc",
+        Operation::Unnest(_) => "Unnest",
+        Operation::Watermark(_) => "Watermark",
+        Operation::WindowAssign(_) => "WindowAssign",
+        Operation::Aggregate(aggregate) if aggregate.phase == Phase::Partial => "PreAggregate",
+        Operation::Aggregate(_) => "Aggregate",
+        Operation::WindowAggregate(aggregate) if aggregate.phase == Phase::Partial => "WindowPreAggregate",
+        Operation::WindowAggregate(_) => "WindowAggregate",
+        Operation::Rolling(_) => "Rolling",
+        Operation::Sink(Sink::Table(_)) => "Sink",
+        Operation::Sink(Sink::Collect) => "Collect",
+    }
+}
+
+/// As a flow script spells it.
+pub fn rolling_name(function: RollingFunction) -> &'static str {
+    match function {
+        RollingFunction::Sum => "sum",
+        RollingFunction::Min => "min",
+        RollingFunction::Max => "max",
+        RollingFunction::MinBy => "min_by",
+        RollingFunction::MaxBy => "max_by",
+    }
+}

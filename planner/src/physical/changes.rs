@@ -1,0 +1,92 @@
+//! Finds which operators emit retractions, and refuses those that would get some and cannot take them.
+
+use fuseline_plan::{Diagnostic, Operation, Sink, WindowTime};
+
+use super::{Connector, Operator};
+
+pub(super) fn infer(mut operators: Vec<Operator>) -> Result<Vec<Operator>, Diagnostic> {
+    for id in 0..operators.len() {
+        let operator = &operators[id];
+        let updating_input = operator.producers(&operators).find(|input| input.updates);
+        if let Some(input) = updating_input {
+            check_takes_updates(operator, input, &operators)?;
+        }
+        let input_updates = updating_input.is_some();
+        let updates = input_updates || starts_updates(operator);
+        let unique_key = if updates { unique_key(operator, &operators) } else { None };
+        let operator = &mut operators[id];
+        (operator.updates, operator.unique_key) = (updates, unique_key);
+        if let Operation::Aggregate(aggregate) = &mut operator.operation {
+            aggregate.input_updates = input_updates;
+        }
+    }
+    Ok(operators)
+}
+
+/// Whether it emits retractions even if it gets none.
+fn starts_updates(operator: &Operator) -> bool {
+    match &operator.connector {
+        Connector::Source(source) => source.updates,
+        _ => matches!(operator.operation, Operation::Aggregate(_)),
+    }
+}
+
+fn unique_key(operator: &Operator, operators: &[Operator]) -> Option<Vec<usize>> {
+    let input_key = || match operator.inputs.as_slice() {
+        [only] => operators[only.from].unique_key.as_ref(),
+        _ => None,
+    };
+    match &operator.operation {
+        Operation::Source(source) if !source.table.primary_key.is_empty() => {
+            source.table.primary_key.iter().map(|key| source.read.binary_search(key).ok()).collect()
+        }
+        Operation::Aggregate(aggregate) => Some((0..aggregate.keys.len()).collect()),
+        Operation::Calc(calc) => {
+            let position = |key: &usize| calc.projection.iter().position(|expr| expr.as_column() == Some(*key));
+            input_key()?.iter().map(position).collect()
+        }
+        Operation::Watermark(_) => input_key().cloned(),
+        _ => None,
+    }
+}
+
+fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Operator]) -> Result<(), Diagnostic> {
+    let (problem, remedy) = match (&operator.operation, &operator.connector) {
+        (Operation::Sink(Sink::Table(table)), Connector::Sink(sink)) if !sink.takes_updates => (
+            format!("`{}` can only append rows, but this result updates", table.name),
+            "write to a sink that takes updates, such as the `print` connector",
+        ),
+        (Operation::WindowAssign(assign), _) if assign.time != WindowTime::Processing => return Ok(()),
+        (Operation::WindowAggregate(_) | Operation::WindowAssign(_), _) => (
+            "a window needs an append-only input, but this one updates".into(),
+            "use a plain GROUP BY on the rounded time, which takes updates",
+        ),
+        (Operation::Rolling(_), _) => (
+            format!("`{}` needs an append-only input, but this one updates", operator.label()),
+            "use SQL's GROUP BY, which takes updates",
+        ),
+        _ => return Ok(()),
+    };
+    let (cause, alternative) = explain_updates(input, operators);
+    Err(Diagnostic::new(format!("{problem}: {cause}")).at(operator.span).help(format!("{remedy}; or {alternative}")))
+}
+
+/// Which operator makes a stream update, and what would not.
+fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (String, &'static str) {
+    while !starts_updates(origin)
+        && let Some(input) = origin.producers(operators).find(|input| input.updates)
+    {
+        origin = input;
+    }
+    if let Operation::Source(source) = &origin.operation {
+        let cause = format!("the table `{}` is a changelog, with updates and deletes", source.table.name);
+        return (cause, "read a table whose format only inserts");
+    }
+    let keys = &origin.columns[..origin.grouping_keys().map_or(0, <[usize]>::len)];
+    let names: Vec<String> = keys.iter().map(|key| format!("`{}`", key.name)).collect();
+    let grouping = if names.is_empty() { "over all rows".into() } else { format!("by {}", names.join(", ")) };
+    (
+        format!("the aggregate {grouping} retracts its result whenever a row changes it"),
+        "aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once",
+    )
+}

@@ -1,0 +1,75 @@
+//! Dissolves unions and partitioners into the edges between operators.
+
+use fuseline_expr::Field;
+use fuseline_plan::{Diagnostic, LogicalGraph, Node, NodeKind, Partitioning, Span};
+
+use super::{Edge, Operator};
+use crate::rewrite::consumer_counts;
+
+/// The most edges that unions may add to a job. Each union of a stream with itself doubles them.
+const MAX_UNION_EDGES: usize = 20_000;
+
+pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic> {
+    refuse_partitioner_after_key_by(&graph)?;
+    let mut readers_left = consumer_counts(&graph);
+    let mut operators: Vec<Operator> = Vec::new();
+    // For each node, the edges that a reader of it gets.
+    let mut streams: Vec<Vec<Edge>> = Vec::with_capacity(graph.nodes.len());
+    let mut added_edges = 0;
+    for Node { kind, inputs, columns, annotations, span } in graph.nodes {
+        let mut edges = Vec::new();
+        for (position, input) in inputs.into_iter().enumerate() {
+            readers_left[input] -= 1;
+            let stream = &mut streams[input];
+            let copied = if readers_left[input] == 0 { 0 } else { stream.len() - 1 };
+            added_edges += copied + usize::from(position > 0);
+            if added_edges > MAX_UNION_EDGES {
+                return Err(too_many_edges(span));
+            }
+            edges.append(&mut if readers_left[input] == 0 { std::mem::take(stream) } else { stream.clone() });
+        }
+        match kind {
+            NodeKind::Operation(operation) => {
+                operators.push(Operator { annotations, ..Operator::new(*operation, edges, columns, span) });
+                edges = vec![Edge { from: operators.len() - 1, requested: None }];
+            }
+            NodeKind::Union => edges.iter().for_each(|edge| widen(&mut operators[edge.from].columns, &columns)),
+            NodeKind::Repartition(partitioning) => {
+                edges.iter_mut().for_each(|edge| edge.requested = Some((partitioning.clone(), span)));
+            }
+        }
+        streams.push(edges);
+    }
+    Ok(operators)
+}
+
+/// An operator takes its input types from its first edge, so no input of a union may promise more
+/// than the union does, such as NOT NULL.
+fn widen(columns: &mut [Field], united: &[Field]) {
+    for (column, united) in columns.iter_mut().zip(united).filter(|(column, united)| column.ty != united.ty) {
+        column.ty = united.ty.clone().with_nullable(column.ty.nullable || united.ty.nullable);
+    }
+}
+
+fn too_many_edges(span: Option<Span>) -> Diagnostic {
+    Diagnostic::new(format!("the unions of this job make more than {MAX_UNION_EDGES} edges"))
+        .at(span)
+        .label("the limit is passed here")
+        .help("a union makes an edge for each stream in it, so uniting a union with itself doubles them; unite fewer")
+}
+
+fn refuse_partitioner_after_key_by(graph: &LogicalGraph) -> Result<(), Diagnostic> {
+    let is_key_by = |node: &Node| matches!(node.kind, NodeKind::Repartition(Partitioning::Hash(_)));
+    for node in graph.nodes.iter().filter(|node| !is_key_by(node)) {
+        if let NodeKind::Repartition(partitioning) = &node.kind
+            && is_key_by(&graph.nodes[node.inputs[0]])
+        {
+            let stage = partitioning.strategy().to_string().to_lowercase();
+            return Err(Diagnostic::new(format!("`{stage}()` cannot follow `key_by`"))
+                .at(node.span)
+                .label("this would undo the partitioning by key")
+                .help(format!("remove `{stage}()` to keep each key on one subtask, or remove `key_by`")));
+        }
+    }
+    Ok(())
+}

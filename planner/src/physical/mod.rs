@@ -1,0 +1,117 @@
+//! Decides how a logical graph runs. Each pass fills in one thing about every [`Operator`].
+
+mod chains;
+mod changes;
+mod edges;
+mod exchanges;
+mod identity;
+mod parallelism;
+mod pre_aggregate;
+
+use fuseline_expr::Field;
+use fuseline_plan::{
+    Annotations, Connectors, Diagnostic, JobGraph, JobSettings, LogicalGraph, Operation, OptionError, Partitioning,
+    Sink, SinkTraits, SourceTraits, Span,
+};
+
+/// An operator's position in the list, in which each follows its inputs.
+type OperatorId = usize;
+
+/// An operator before chaining. Unions and partitioners have become its edges.
+#[derive(Clone, Debug)]
+struct Operator {
+    operation: Operation,
+    inputs: Vec<Edge>,
+    columns: Vec<Field>,
+    annotations: Annotations,
+    span: Option<Span>,
+    connector: Connector,
+    /// Set by [`changes`]: whether it emits retractions.
+    updates: bool,
+    /// Set by [`changes`]: columns that tell its rows apart, if it updates and they are known.
+    unique_key: Option<Vec<usize>>,
+    /// Set by [`parallelism`].
+    parallelism: u32,
+}
+
+#[derive(Clone, Debug)]
+struct Edge {
+    from: OperatorId,
+    /// What the script asks for, and where.
+    requested: Option<(Partitioning, Option<Span>)>,
+}
+
+/// What an operator's connector says about itself.
+#[derive(Clone, Debug)]
+enum Connector {
+    None,
+    Source(SourceTraits),
+    Sink(SinkTraits),
+}
+
+pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Connectors) -> Result<JobGraph, Diagnostic> {
+    let mut operators = edges::operators(graph)?;
+    if operators.is_empty() {
+        return Err(Diagnostic::new("the job has no sink, so there is nothing to run")
+            .help("end a stream in a sink, such as `|> print()`"));
+    }
+    for operator in &mut operators {
+        operator.connector = ask_connector(&operator.operation, connectors)
+            .map_err(|error| Diagnostic { help: error.advice, ..Diagnostic::new(error.message).at(operator.span) })?;
+    }
+    let operators = changes::infer(operators)?;
+    let operators = parallelism::assign(operators, settings)?;
+    let operators = if settings.pre_aggregate { pre_aggregate::split_aggregates(operators) } else { operators };
+    let max_parallelism = parallelism::key_groups(&operators, settings)?;
+    let bounded = operators.iter().all(|it| !matches!(&it.connector, Connector::Source(source) if !source.bounded));
+    let vertices = chains::chain(operators, settings)?;
+    Ok(JobGraph { settings: JobSettings { max_parallelism, ..settings.clone() }, vertices, bounded })
+}
+
+fn ask_connector(operation: &Operation, connectors: &dyn Connectors) -> Result<Connector, OptionError> {
+    match operation {
+        Operation::Source(source) => connectors.source(&source.table).map(Connector::Source),
+        Operation::Sink(Sink::Table(table)) => connectors.sink(table).map(Connector::Sink),
+        _ => Ok(Connector::None),
+    }
+}
+
+impl Operator {
+    fn new(operation: Operation, inputs: Vec<Edge>, columns: Vec<Field>, span: Option<Span>) -> Self {
+        Self {
+            operation,
+            inputs,
+            columns,
+            annotations: Annotations::default(),
+            span,
+            connector: Connector::None,
+            updates: false,
+            unique_key: None,
+            parallelism: 1,
+        }
+    }
+
+    fn label(&self) -> String {
+        crate::label::label(&self.operation, &self.annotations)
+    }
+
+    fn is_stage(&self) -> bool {
+        self.annotations.stage.is_some()
+    }
+
+    /// The input columns by which an aggregate's rows must be brought together. A partial phase
+    /// takes rows wherever they are.
+    fn grouping_keys(&self) -> Option<&[usize]> {
+        let (keys, phase) = match &self.operation {
+            Operation::Aggregate(aggregate) => (&aggregate.keys, aggregate.phase),
+            Operation::WindowAggregate(aggregate) => (&aggregate.keys, aggregate.phase),
+            _ => return None,
+        };
+        (phase != fuseline_plan::Phase::Partial).then_some(keys)
+    }
+
+    /// The operators that feed this one, once for each edge.
+    fn producers<'a>(&'a self, operators: &'a [Operator]) -> impl Iterator<Item = &'a Operator> {
+        self.inputs.iter().map(|edge| &operators[edge.from])
+    }
+}

@@ -1,0 +1,63 @@
+//! Splits an aggregate in two, so that partial results are shuffled in the place of rows.
+
+use fuseline_expr::{Field, TypeKind};
+use fuseline_plan::{Operation, Phase, WindowTime};
+
+use super::{Edge, Operator, OperatorId};
+
+pub(super) fn split_aggregates(operators: Vec<Operator>) -> Vec<Operator> {
+    let mut split: Vec<Operator> = Vec::with_capacity(operators.len());
+    let mut new_ids: Vec<OperatorId> = Vec::with_capacity(operators.len());
+    for mut operator in operators {
+        operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
+        if let Some(partial) = partial_phase(&operator, &split) {
+            finish_from(&mut operator.operation, &partial.columns);
+            operator.inputs = vec![Edge { from: split.len(), requested: None }];
+            split.push(partial);
+        }
+        new_ids.push(split.len());
+        split.push(operator);
+    }
+    split
+}
+
+/// The partial phase runs where the rows already are.
+fn partial_phase(whole: &Operator, operators: &[Operator]) -> Option<Operator> {
+    let keys = whole.grouping_keys()?.len();
+    let parallelism = whole.producers(operators).map(|input| input.parallelism).max()?;
+    if whole.is_stage() || parallelism.max(whole.parallelism) == 1 {
+        return None;
+    }
+    let mut operation = whole.operation.clone();
+    let (calls, phase, input_updates, has_slices) = match &mut operation {
+        Operation::Aggregate(it) => (&it.calls, &mut it.phase, it.input_updates, false),
+        // Only event time lets both phases agree on which slice a row is in, and on when it is complete.
+        Operation::WindowAggregate(it) if matches!(it.time, WindowTime::Event(_)) => {
+            (&it.calls, &mut it.phase, false, true)
+        }
+        _ => return None,
+    };
+    *phase = Phase::Partial;
+    let mut columns = whole.columns[..keys].to_vec();
+    columns.push(Field::new("$rows", TypeKind::BigInt.not_null()));
+    for (call, result) in calls.iter().zip(&whole.columns[keys..]) {
+        let parts = call.partial_types(input_updates)?.into_iter().enumerate();
+        columns.extend(parts.map(|(part, ty)| Field::new(format!("{}${part}", result.name), ty)));
+    }
+    columns.extend(has_slices.then(|| Field::new("$slice_end", TypeKind::BigInt.not_null())));
+    Some(Operator { parallelism, ..Operator::new(operation, whole.inputs.clone(), columns, whole.span) })
+}
+
+/// Makes a whole aggregate the final phase over `partial_columns`.
+fn finish_from(operation: &mut Operation, partial_columns: &[Field]) {
+    let (keys, phase) = match operation {
+        Operation::Aggregate(aggregate) => (&mut aggregate.keys, &mut aggregate.phase),
+        Operation::WindowAggregate(aggregate) => {
+            aggregate.time = WindowTime::Event(partial_columns.len() - 1);
+            (&mut aggregate.keys, &mut aggregate.phase)
+        }
+        _ => return,
+    };
+    *keys = (0..keys.len()).collect();
+    *phase = Phase::Final;
+}

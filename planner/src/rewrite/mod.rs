@@ -1,0 +1,41 @@
+//! Rewrites of the logical graph. Each pass is a function from a graph to a graph.
+//!
+//! Invariants: answers do not change; a row that a filter had ruled out meets no new expression;
+//! and a node with annotations, such as a flow stage, is never merged, moved or removed.
+
+mod constants;
+mod filters;
+mod graph;
+mod merge;
+mod prune;
+mod references;
+mod unions;
+mod windows;
+
+use fuseline_expr::Context;
+use fuseline_plan::{Diagnostic, LogicalGraph};
+
+pub use graph::{consumer_counts, reaches_sink};
+
+/// How many levels of unions, with projections between them, a filter is pushed through.
+const PUSH_ROUNDS: usize = 3;
+
+pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, Diagnostic> {
+    let mut graph = graph::drop_unused(graph);
+    graph = constants::fold_constants(graph, context);
+    graph = windows::slice_aggregates(graph)?;
+    graph = windows::inline_tumbling(graph);
+    // Unused expressions go first, so that they keep no two Calcs apart.
+    graph = prune::prune_columns(graph);
+    for _ in 0..PUSH_ROUNDS {
+        graph = unions::flatten_unions(tidy(graph));
+        graph = filters::push_through_unions(graph);
+    }
+    graph = constants::fold_constants(tidy(graph), context);
+    graph = filters::push_into_sources(graph);
+    Ok(tidy(prune::prune_columns(graph)))
+}
+
+fn tidy(graph: LogicalGraph) -> LogicalGraph {
+    merge::drop_identities(merge::merge_calcs(graph))
+}

@@ -1,0 +1,99 @@
+//! Where a node refers to columns. The other rewrites need to know no more about most operations.
+
+use fuseline_expr::{AggregateCall, Expr, ExprKind};
+use fuseline_plan::{NodeKind, Operation, Partitioning, WindowTime};
+
+/// A node's references to its input's columns or, for a source, to its own.
+#[derive(Default)]
+pub struct References<'a> {
+    pub expressions: Vec<&'a mut Expr>,
+    positions: Vec<&'a mut usize>,
+}
+
+impl<'a> References<'a> {
+    pub fn of(kind: &'a mut NodeKind) -> Self {
+        let mut found = Self::default();
+        match kind {
+            NodeKind::Operation(operation) => found.add_operation(operation),
+            NodeKind::Repartition(Partitioning::Hash(keys)) => found.expressions.extend(keys),
+            NodeKind::Repartition(_) | NodeKind::Union => {}
+        }
+        found
+    }
+
+    /// Sets the flag of every column that is referred to.
+    pub fn mark(self, flags: &mut [bool]) {
+        self.positions.into_iter().for_each(|position| flags[*position] = true);
+        self.expressions.into_iter().for_each(|expr| visit_columns(expr, |column| flags[column] = true));
+    }
+
+    /// Points every reference to column `i` at `new_positions[i]`.
+    pub fn renumber(self, new_positions: &[usize]) {
+        self.positions.into_iter().for_each(|position| *position = new_positions[*position]);
+        for expr in self.expressions {
+            expr.replace_columns(&mut |column, ty| Expr::column(new_positions[column], ty.clone()));
+        }
+    }
+
+    fn add_operation(&mut self, operation: &'a mut Operation) {
+        match operation {
+            Operation::Source(source) => {
+                self.expressions.extend(&mut source.filter);
+                if let Some(time) = &mut source.event_time {
+                    self.expressions.extend(time.computed.iter_mut().chain([&mut time.watermark.expr]));
+                    self.positions.push(&mut time.watermark.column);
+                }
+            }
+            Operation::Calc(calc) => self.expressions.extend(calc.filter.iter_mut().chain(&mut calc.projection)),
+            Operation::Unnest(unnest) => {
+                self.expressions.push(&mut unnest.collection);
+                self.positions.extend(&mut unnest.keep);
+            }
+            Operation::Watermark(watermark) => {
+                self.expressions.push(&mut watermark.expr);
+                self.positions.push(&mut watermark.column);
+            }
+            Operation::WindowAssign(assign) => self.add_time(&mut assign.time),
+            Operation::Aggregate(aggregate) => self.add_grouping(&mut aggregate.keys, &mut aggregate.calls),
+            Operation::WindowAggregate(aggregate) => {
+                self.add_time(&mut aggregate.time);
+                self.add_grouping(&mut aggregate.keys, &mut aggregate.calls);
+            }
+            Operation::Rolling(rolling) => {
+                self.expressions.extend(&mut rolling.keys);
+                self.positions.push(&mut rolling.column);
+            }
+            Operation::Values(_) | Operation::Sink(_) => {}
+        }
+    }
+
+    fn add_time(&mut self, time: &'a mut WindowTime) {
+        match time {
+            WindowTime::Event(column) | WindowTime::Assigned { end: column } => self.positions.push(column),
+            WindowTime::Processing => {}
+        }
+    }
+
+    fn add_grouping(&mut self, keys: &'a mut [usize], calls: &'a mut [AggregateCall]) {
+        self.positions.extend(keys);
+        self.expressions.extend(calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter)));
+    }
+}
+
+/// Calls `visit` once for each mention of a column.
+pub fn visit_columns(expr: &Expr, mut visit: impl FnMut(usize)) {
+    expr.walk(&mut |part| part.as_column().into_iter().for_each(&mut visit));
+}
+
+/// A measure of an expression's size: its operators and list items. Columns and literals are free.
+pub fn weight(expr: &Expr) -> usize {
+    let mut total = 0;
+    expr.walk(&mut |part| {
+        total += match &part.kind {
+            ExprKind::Column(_) | ExprKind::Literal(_) => 0,
+            ExprKind::InList(_, items) => 1 + items.len(),
+            _ => part.operands().len().max(1),
+        }
+    });
+    total
+}

@@ -1,9 +1,12 @@
 //! How a function is declared, and how a call is checked against the declaration.
 
+use std::ops::RangeInclusive;
+
 use arrow::array::ArrayRef;
 
+use super::operand::with_operands;
 use super::{Kernel, Operand};
-use crate::{Context, Expr, ExprKind, Result, Type, TypeError, TypeKind, build};
+use crate::{Chunk, Context, Evaluator, Expr, ExprKind, Fault, Result, Type, TypeError, TypeKind, Value, build};
 
 type Typing = dyn Fn(Call) -> Result<Expr, TypeError> + Send + Sync;
 type Prepare = dyn Fn(&Site) -> Result<Box<dyn Kernel>> + Send + Sync;
@@ -48,6 +51,13 @@ pub(super) struct Site<'a> {
     pub arguments: &'a [Expr],
     pub ty: &'a Type,
     pub context: &'a Context,
+}
+
+/// How many arguments a list of parameters such as `(text, from[, length])` or `(value[, ...])` takes.
+pub fn arity(list: &str) -> RangeInclusive<usize> {
+    let count = |list: &str| list.split(',').filter(|name| name.contains(char::is_alphabetic)).count();
+    let least = count(list.split_once('[').map_or(list, |(required, _)| required));
+    least..=if list.contains("...") { usize::MAX } else { count(list) }
 }
 
 /// Starts a declaration. The last of the `parameters` stands for all further ones.
@@ -99,6 +109,50 @@ impl Function {
         Self { kernel: Some(Box::new(prepare)), ..self }
     }
 
+    /// A function that is an expression in which its arguments occur several times. Over columns and
+    /// constants a call becomes that expression, and can be compiled. Other arguments must be evaluated
+    /// only once, so they stay those of a call, whose kernel evaluates the expression.
+    pub fn expands(self, expand: impl Fn(&[Expr]) -> Result<Expr, TypeError> + Copy + Send + Sync + 'static) -> Self {
+        let over_operands = move |arguments: &[Expr]| {
+            let column = |(at, argument): (usize, &Expr)| Expr::column(at, argument.ty.clone());
+            expand(&arguments.iter().enumerate().map(column).collect::<Vec<_>>())
+        };
+        self.typed(move |call| {
+            if call.arguments.iter().all(|argument| matches!(argument.kind, ExprKind::Column(_) | ExprKind::Literal(_)))
+            {
+                return expand(&call.arguments);
+            }
+            let ty = over_operands(&call.arguments)?.ty;
+            Ok(call.with_type(ty))
+        })
+        .prepared(move |site| {
+            let expansion = over_operands(site.arguments).map_err(|error| Fault::internal(error.message))?;
+            let mut evaluator = Evaluator::new(&expansion, site.context)?;
+            with_operands(move |operands, rows| {
+                let columns = operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<_>>()?;
+                evaluator.evaluate(&Chunk::new(columns, rows))
+            })
+        })
+    }
+
+    /// Lets an associative function of two arguments take any number, as a balanced tree of calls.
+    pub fn in_pairs(self) -> Self {
+        let of_pair = self.typing;
+        let typing = move |Call { name, mut arguments }| {
+            while arguments.len() > 1 {
+                let mut level = std::mem::take(&mut arguments).into_iter();
+                while let Some(first) = level.next() {
+                    arguments.push(match level.next() {
+                        Some(second) => of_pair(Call { name, arguments: vec![first, second] })?,
+                        None => first,
+                    });
+                }
+            }
+            Call { name, arguments }.into_arguments().map(|[only]| only)
+        };
+        Self { typing: Box::new(typing), ..self }
+    }
+
     pub fn volatile(self) -> Self {
         Self { deterministic: false, ..self }
     }
@@ -117,23 +171,11 @@ impl Function {
 
     pub fn bind(&self, arguments: Vec<Expr>) -> Result<Expr, TypeError> {
         self.check_count(arguments.len())?;
-        let fit = |(at, argument): (usize, Expr)| {
-            let parameter = self.parameters.get(at).or(self.parameters.last()).unwrap_or(&Parameter::Any);
-            match parameter.target(&argument.ty.kind) {
-                Ok(kind) if kind == argument.ty.kind => Ok(argument),
-                Ok(kind) => build::cast(argument, kind),
-                Err(wanted) => Err(wrong_argument(self.name(), at, wanted, &argument)),
-            }
-        };
-        let arguments = arguments.into_iter().enumerate().map(fit).collect::<Result<_, _>>()?;
-        (self.typing)(Call { name: self.name(), arguments })
+        (self.typing)(Call { name: self.name(), arguments }.fitted(self.parameters)?)
     }
 
     fn check_count(&self, given: usize) -> Result<(), TypeError> {
-        let list = &self.usage[self.name().len()..];
-        let count = |list: &str| list.split(',').filter(|name| name.contains(char::is_alphabetic)).count();
-        let least = count(list.split_once('[').map_or(list, |(required, _)| required));
-        let most = if list.contains("...") { usize::MAX } else { count(list) };
+        let (least, most) = arity(&self.usage[self.name().len()..]).into_inner();
         if (least..=most).contains(&given) {
             return Ok(());
         }
@@ -170,6 +212,33 @@ impl Parameter {
 }
 
 impl Call {
+    /// Converts the arguments to what the parameters ask for.
+    pub fn fitted(self, parameters: &[Parameter]) -> Result<Self, TypeError> {
+        let fit = |(at, argument): (usize, Expr)| {
+            let parameter = parameters.get(at).or(parameters.last()).unwrap_or(&Parameter::Any);
+            match parameter.target(&argument.ty.kind) {
+                Ok(kind) => build::cast(argument, kind),
+                Err(wanted) => Err(wrong_argument(self.name, at, wanted, &argument)),
+            }
+        };
+        Ok(Self {
+            name: self.name,
+            arguments: self.arguments.into_iter().enumerate().map(fit).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Supplies the optional argument `at`, if the call ends just before it.
+    pub fn or_text(mut self, at: usize, text: &str) -> Self {
+        if self.arguments.len() == at {
+            self.arguments.push(Expr::literal(Value::Text(text.to_owned()), TypeKind::STRING));
+        }
+        self
+    }
+
+    pub fn into_arguments<const N: usize>(self) -> Result<[Expr; N], TypeError> {
+        self.arguments.try_into().map_err(|_| TypeError::new(format!("{} takes {N} arguments", self.name)))
+    }
+
     /// The call, NULL only where an argument is.
     pub fn returning(self, kind: TypeKind) -> Expr {
         let nullable = self.arguments.iter().any(|argument| argument.ty.nullable);

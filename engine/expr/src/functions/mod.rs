@@ -1,15 +1,35 @@
 //! The registry of scalar functions. Each family declares, side by side, a function's signature,
 //! its documentation and its vector kernel.
 
+mod collections;
+mod conditional;
 mod declare;
+mod java_regex;
+mod math;
+mod months;
 mod operand;
+mod output;
+mod patterns;
+mod prepared;
+mod reference;
+mod rounding;
+mod strings;
+mod substrings;
+#[cfg(test)]
+mod tests;
+mod time_fields;
+mod time_pattern;
+mod time_text;
+mod time_units;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use arrow::array::ArrayRef;
 
+pub use self::declare::arity;
 use self::declare::{Function, Site};
+pub use self::reference::{examples, reference};
 use crate::spelling::nearest;
 use crate::{Context, Expr, Fault, Result, Type, TypeError};
 
@@ -33,7 +53,20 @@ impl<F: FnMut(&[Operand], usize) -> Result<ArrayRef> + Send> Kernel for F {
 }
 
 /// Each family under its heading in the manual.
-static FAMILIES: LazyLock<Vec<(&str, Vec<Function>)>> = LazyLock::new(Vec::new);
+static FAMILIES: LazyLock<Vec<(&str, Vec<Function>)>> = LazyLock::new(|| {
+    vec![
+        ("Strings", strings::functions()),
+        ("Parts of strings", substrings::functions()),
+        ("Matching", patterns::functions()),
+        ("Mathematics", math::functions()),
+        ("Rounding", rounding::functions()),
+        ("Choosing", conditional::functions()),
+        ("Fields of times, and the clock", time_fields::functions()),
+        ("Arithmetic on times", time_units::functions().into_iter().chain(months::functions()).collect()),
+        ("Times as text and numbers", time_text::functions()),
+        ("Collections", collections::functions()),
+    ]
+});
 
 static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
     let functions = FAMILIES.iter().flat_map(|(_, functions)| functions);

@@ -10,7 +10,7 @@ use arrow::buffer::NullBuffer;
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, Int64Type};
 
-use super::Operand;
+use super::{Kernel, Operand};
 use crate::Result;
 
 /// The strings of an operand.
@@ -24,6 +24,10 @@ impl<'a> Texts<'a> {
     #[inline]
     pub fn at(&self, row: usize) -> &'a str {
         self.array.value(row & self.mask)
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.array.is_valid(row & self.mask)
     }
 
     #[inline]
@@ -57,10 +61,6 @@ impl Operand {
         row & self.mask()
     }
 
-    pub(super) fn is_null(&self, row: usize) -> bool {
-        self.array.is_null(self.index(row))
-    }
-
     pub(super) fn texts(&self) -> Texts<'_> {
         Texts { array: self.array.as_string_view(), mask: self.mask() }
     }
@@ -82,8 +82,15 @@ impl Operand {
     }
 }
 
+/// A kernel from a closure that holds what was prepared.
+pub(super) fn with_operands(
+    kernel: impl FnMut(&[Operand], usize) -> Result<ArrayRef> + Send + 'static,
+) -> Result<Box<dyn Kernel>> {
+    Ok(Box::new(kernel))
+}
+
 /// The rows in which no operand is NULL; absent if that is all of them.
-pub(super) fn valid_rows(operands: &[Operand], rows: usize) -> Option<NullBuffer> {
+fn valid_rows(operands: &[Operand], rows: usize) -> Option<NullBuffer> {
     let mut valid = None;
     for operand in operands.iter().filter(|operand| operand.array.null_count() > 0) {
         if operand.constant {

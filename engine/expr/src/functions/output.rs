@@ -1,0 +1,136 @@
+//! Builds the strings that kernels give: parts of an operand as views, and new text within limits.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray, make_view};
+use arrow::buffer::{Buffer, NullBuffer};
+
+use super::Operand;
+use super::operand::{Texts, for_rows};
+use crate::{Fault, Result};
+
+/// The longest string that a function may make by repeating or replacing.
+pub(super) const MAX_TEXT_BYTES: usize = 64 << 20;
+
+/// The most text that one call may make from one batch.
+pub(super) const MAX_BATCH_BYTES: usize = 1 << 30;
+
+/// Refuses a result before the memory for it is taken.
+pub(super) fn check_length(function: &str, bytes: usize) -> Result<()> {
+    if bytes <= MAX_TEXT_BYTES {
+        return Ok(());
+    }
+    Err(Fault::input(format!("the result of {function} would be longer than {} MiB", MAX_TEXT_BYTES >> 20))
+        .advise("check its arguments"))
+}
+
+/// Parts of an operand's strings, which share its buffers.
+pub(super) struct Parts<'a> {
+    source: Texts<'a>,
+    views: Vec<u128>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn new(source: Texts<'a>, capacity: usize) -> Self {
+        Self { source, views: Vec::with_capacity(capacity) }
+    }
+
+    pub fn count(&self) -> usize {
+        self.views.len()
+    }
+
+    /// Adds a part of the string in `row`.
+    #[inline]
+    pub fn push(&mut self, row: usize, part: &str) -> Result<()> {
+        let (mut buffer, mut offset) = (0, 0);
+        if part.len() > MAX_INLINE_VIEW_LEN as usize {
+            let whole = self.source.at(row);
+            let start = part.as_ptr().addr().wrapping_sub(whole.as_ptr().addr());
+            if start > whole.len() || part.len() > whole.len() - start {
+                return Err(Fault::internal("a part lies outside its string"));
+            }
+            let view = ByteView::from(self.source.view(row));
+            (buffer, offset) = (view.buffer_index, view.offset + start as u32);
+        }
+        self.views.push(make_view(part.as_bytes(), buffer, offset));
+        Ok(())
+    }
+
+    pub fn finish(self, nulls: Option<NullBuffer>) -> ArrayRef {
+        assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == self.views.len()));
+        let buffers = self.source.array.data_buffers().clone();
+        // SAFETY: each view was made from a `str`, and holds it or was checked to lie in a source string.
+        Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers, nulls) })
+    }
+}
+
+/// Strings that a kernel has written.
+pub(super) struct Written {
+    views: Vec<u128>,
+    bytes: Vec<u8>,
+}
+
+impl Written {
+    pub fn new(capacity: usize) -> Self {
+        Self { views: Vec::with_capacity(capacity), bytes: Vec::new() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &str) -> Result<()> {
+        let offset = self.bytes.len();
+        if text.len() > MAX_INLINE_VIEW_LEN as usize {
+            if offset + text.len() > MAX_BATCH_BYTES {
+                let message = format!("a function made more than {} GiB of text from one batch", MAX_BATCH_BYTES >> 30);
+                return Err(Fault::input(message).advise("make shorter strings, or smaller batches"));
+            }
+            self.bytes.extend_from_slice(text.as_bytes());
+        }
+        self.views.push(make_view(text.as_bytes(), 0, offset as u32));
+        Ok(())
+    }
+
+    /// Adds the last string again, at no cost in bytes.
+    #[inline]
+    pub fn repeat_last(&mut self) {
+        self.views.push(self.views.last().copied().unwrap_or_default());
+    }
+
+    pub fn finish(self, nulls: Option<NullBuffer>) -> ArrayRef {
+        assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == self.views.len()));
+        let buffers = (!self.bytes.is_empty()).then(|| Buffer::from_vec(self.bytes)).into_iter().collect();
+        // SAFETY: each view was made from a `str`, and holds it or points at its copy in the one buffer.
+        Arc::new(unsafe { StringViewArray::new_unchecked(self.views.into(), buffers, nulls) })
+    }
+}
+
+/// Picks a part of each string of the first operand.
+pub(super) fn map_parts<'a>(
+    operands: &'a [Operand],
+    rows: usize,
+    mut pick: impl FnMut(usize, &'a str) -> Result<Option<&'a str>>,
+) -> Result<ArrayRef> {
+    let source = operands[0].texts();
+    let mut parts = Parts::new(source, rows);
+    let nulls = for_rows(operands, rows, |row, valid| {
+        let part = if valid { pick(row, source.at(row))? } else { None };
+        parts.push(row, part.unwrap_or_default())?;
+        Ok(part.is_some())
+    })?;
+    Ok(parts.finish(nulls))
+}
+
+/// Writes a string for each row. `write` starts from an empty one, and says whether it has a result.
+pub(super) fn map_texts(
+    operands: &[Operand],
+    rows: usize,
+    mut write: impl FnMut(usize, &mut String) -> Result<bool>,
+) -> Result<ArrayRef> {
+    let (mut written, mut text) = (Written::new(rows), String::new());
+    let nulls = for_rows(operands, rows, |row, valid| {
+        text.clear();
+        let valid = valid && write(row, &mut text)?;
+        written.push(&text)?;
+        Ok(valid)
+    })?;
+    Ok(written.finish(nulls))
+}

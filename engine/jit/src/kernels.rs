@@ -7,10 +7,12 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
+use fuseline_expr::decimal::{MAX_PRECISION, fits};
 use fuseline_expr::{Chunk, Context, Evaluator, Expr, ExprKind, Result, Value};
 use fuseline_plan::Calc;
 
-use crate::update::{Accumulator, Number, SUM_LIMIT, Update, UpdateOp};
+use crate::machine::Groups;
+use crate::update::{Accumulator, Number, Update, UpdateOp};
 
 /// `CASE WHEN condition THEN expr END`, which keeps `expr` from the other rows.
 pub(crate) fn shielded(condition: Expr, expr: Expr) -> Expr {
@@ -61,44 +63,36 @@ impl UpdateKernels {
         self.argument.evaluate(chunk)
     }
 
-    pub fn run(&mut self, chunk: &Chunk, groups: &[u32], stride: usize, words: &mut [u64]) -> Result<()> {
+    pub fn run(&mut self, chunk: &Chunk, groups: &mut Groups) -> Result<()> {
         let argument = self.evaluate(chunk)?;
-        let Accumulator { op, number, word } = self.accumulator;
         let taken = argument.nulls().map_or_else(|| BooleanBuffer::new_set(chunk.rows), |nulls| nulls.inner().clone());
-        let rows = taken.set_indices().map(|row| Row {
-            index: row,
-            at: groups[row] as usize * stride + word,
-            retracts: chunk.kind(row).retracts(),
-        });
-        match (op, number) {
-            (UpdateOp::Count, _) => rows.for_each(|row| 1_i64.add_to(&mut words[row.at..], row.retracts)),
-            (_, Number::Integer) => apply(op, &integers(&argument), rows, words),
-            (_, Number::Float) => apply(op, &floats(&argument), rows, words),
-            (_, Number::Decimal) => apply(op, argument.as_primitive::<Decimal128Type>().values(), rows, words),
+        match self.accumulator.number {
+            _ if self.accumulator.op == UpdateOp::Count => self.apply(&vec![1_i64; chunk.rows], &taken, chunk, groups),
+            Number::Integer => self.apply(&integers(&argument), &taken, chunk, groups),
+            Number::Float => self.apply(&floats(&argument), &taken, chunk, groups),
+            Number::Decimal => self.apply(argument.as_primitive::<Decimal128Type>().values(), &taken, chunk, groups),
         }
         Ok(())
     }
-}
 
-struct Row {
-    index: usize,
-    /// The first word of its accumulator.
-    at: usize,
-    retracts: bool,
-}
-
-fn apply<T: Stored>(op: UpdateOp, values: &[T], rows: impl Iterator<Item = Row>, words: &mut [u64]) {
-    if op == UpdateOp::Sum {
-        return rows.for_each(|row| values[row.index].add_to(&mut words[row.at..], row.retracts));
-    }
-    let better = if op == UpdateOp::Min { Ordering::Less } else { Ordering::Greater };
-    for Row { index, at, .. } in rows {
-        let best = T::read(&words[at + 1..]);
-        let is_nan = best.partial_cmp(&best).is_none();
-        if words[at] == 0 || is_nan || values[index].partial_cmp(&best) == Some(better) {
-            words[at] = 1;
-            values[index].write(&mut words[at + 1..]);
+    fn apply<T: Stored>(&self, values: &[T], taken: &BooleanBuffer, chunk: &Chunk, groups: &mut Groups) {
+        for row in taken.set_indices() {
+            let words = &mut groups.words(row)[self.accumulator.word..];
+            match self.accumulator.op {
+                UpdateOp::Count | UpdateOp::Sum => values[row].add_to(words, chunk.kind(row).retracts()),
+                UpdateOp::Min => keep_extreme(values[row], Ordering::Less, words),
+                UpdateOp::Max => keep_extreme(values[row], Ordering::Greater, words),
+            }
         }
+    }
+}
+
+fn keep_extreme<T: Stored>(value: T, better: Ordering, words: &mut [u64]) {
+    let best = T::read(&words[1..]);
+    let best_is_nan = best.partial_cmp(&best).is_none();
+    if words[0] == 0 || best_is_nan || value.partial_cmp(&best) == Some(better) {
+        words[0] = 1;
+        value.write(&mut words[1..]);
     }
 }
 
@@ -171,6 +165,6 @@ impl Stored for i128 {
         // Two values of 38 digits that wrap around still land beyond the limit.
         let sum = Self::read(words).wrapping_add(if retracts { self.wrapping_neg() } else { self });
         sum.write(words);
-        words[2] |= u64::from(sum.unsigned_abs() >= SUM_LIMIT.unsigned_abs());
+        words[2] |= u64::from(!fits(sum, MAX_PRECISION));
     }
 }

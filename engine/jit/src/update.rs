@@ -2,9 +2,6 @@
 
 use fuseline_expr::{Expr, Fault, Layout, Result};
 
-/// The least magnitude that overflows a decimal sum.
-pub(crate) const SUM_LIMIT: i128 = 10_i128.pow(38);
-
 /// Changes one accumulator for each row whose filter is TRUE and whose argument is not NULL.
 #[derive(Clone, Debug)]
 pub struct Update {
@@ -44,6 +41,7 @@ pub(crate) struct Accumulator {
     pub op: UpdateOp,
     pub number: Number,
     pub word: usize,
+    pub stride: usize,
 }
 
 impl Accumulator {
@@ -65,6 +63,6 @@ impl Accumulator {
         if word.saturating_add(words) > stride.min(i32::MAX as usize / 8) {
             return Err(Fault::internal(format!("{op:?} at word {word} does not fit a group of {stride} words")));
         }
-        Ok(Self { op, number, word })
+        Ok(Self { op, number, word, stride })
     }
 }

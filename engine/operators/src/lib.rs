@@ -1,5 +1,17 @@
 //! The operators: chunks and watermarks in, chunks and watermarks out.
 
+mod accumulators;
+mod aggregate;
+mod groups;
 mod operator;
+mod rolling;
+mod stages;
+#[cfg(test)]
+mod tests;
+mod unnest;
+mod watermark;
+mod window;
 
 pub use operator::{Environment, Operator, OperatorStats, Output};
+pub use stages::{Stage, describe, stages};
+pub use watermark::SplitClock;

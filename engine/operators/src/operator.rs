@@ -4,6 +4,7 @@
 //! emits a row with an event time before any watermark that would make it late.
 
 use fuseline_expr::{Chunk, Context, Result};
+use fuseline_jit::Options;
 use fuseline_plan::JobSettings;
 use fuseline_state::{MemoryBudget, StateTable};
 
@@ -71,4 +72,14 @@ pub struct Environment {
     pub settings: JobSettings,
     pub context: Context,
     pub budget: MemoryBudget,
+}
+
+impl Environment {
+    pub(crate) fn options(&self) -> Options {
+        Options { jit: self.settings.jit, context: self.context.clone() }
+    }
+
+    pub(crate) fn batch_size(&self) -> usize {
+        self.settings.batch_size.max(1)
+    }
 }

@@ -1,0 +1,252 @@
+//! The running results of aggregate calls, for groups that are known by dense ids.
+//!
+//! Calls whose state has a fixed width share [`Words`], which one compiled loop updates. Every other
+//! call has an [`Accumulator`] of its own. All state can be exported as columns and absorbed into
+//! other groups, and that one mechanism serves partial results, hopping windows and snapshots.
+
+mod distinct;
+mod extremes;
+mod layout;
+pub mod ordered;
+mod pick;
+mod sums;
+mod words;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int32Array};
+use arrow::datatypes::{DataType, Int32Type};
+use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Expr, Fault, Result, Type, TypeKind};
+use fuseline_jit::{Options, Pipeline};
+use fuseline_plan::{Calc, Compilation, Phase};
+
+use self::distinct::Distinct;
+use self::extremes::Extremes;
+use self::layout::{ROW_COUNT, WordLayout};
+use self::pick::Pick;
+use self::words::Words;
+
+/// The state of one call that does not fit in words.
+trait Accumulator: Send {
+    /// Makes room for the groups below `limit`.
+    fn grow(&mut self, limit: usize);
+    /// Takes in the call's arguments, for the rows that passed its filter.
+    fn update(&mut self, arguments: &Chunk, groups: &[u32]) -> Result<()>;
+    fn results(&self, groups: &[u32]) -> Result<ArrayRef>;
+    fn export(&self, groups: &[u32]) -> Result<Entries>;
+    /// Adds exported entries, keys and then values, each to its group.
+    fn absorb(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()>;
+    fn reset(&mut self, group: u32);
+    fn bytes(&self) -> usize;
+}
+
+/// Exported state. A group may have any number of entries.
+pub struct Entries {
+    /// For each entry, its group's position among those that were asked for.
+    pub owners: Vec<u32>,
+    /// Tell apart the entries of one group.
+    pub keys: Vec<ArrayRef>,
+    pub values: Vec<ArrayRef>,
+}
+
+impl Entries {
+    pub fn types(&self) -> (Vec<DataType>, Vec<DataType>) {
+        let types = |columns: &[ArrayRef]| columns.iter().map(|column| column.data_type().clone()).collect();
+        (types(&self.keys), types(&self.values))
+    }
+}
+
+enum State {
+    /// The cells that hold the call's partial result.
+    Cells(Vec<usize>),
+    Own {
+        arguments: Box<Pipeline>,
+        accumulator: Box<dyn Accumulator>,
+    },
+}
+
+pub struct Accumulators {
+    words: Words,
+    /// `COUNT(*)`, which every group needs, and then the operator's calls.
+    calls: Vec<(AggregateCall, State)>,
+}
+
+impl Accumulators {
+    pub fn new(input: &[Type], calls: &[AggregateCall], input_updates: bool, options: &Options) -> Result<Self> {
+        let mut layout = WordLayout::new();
+        let rows = AggregateCall {
+            function: AggregateFunction::Count,
+            arguments: Vec::new(),
+            distinct: false,
+            filter: None,
+            ty: TypeKind::BigInt.not_null(),
+        };
+        let mut states = Vec::new();
+        for call in std::iter::once(&rows).chain(calls) {
+            let state = match layout.add(call, input_updates) {
+                Some(cells) => State::Cells(cells),
+                None => own_state(input, call, input_updates, options)?,
+            };
+            states.push((call.clone(), state));
+        }
+        Ok(Self { words: Words::new(input, layout, options)?, calls: states })
+    }
+
+    pub fn describe(
+        input: &[Type],
+        calls: &[AggregateCall],
+        input_updates: bool,
+        phase: Phase,
+        options: &Options,
+        with_ir: bool,
+    ) -> Compilation {
+        let mut layout = WordLayout::new();
+        let apart = calls.iter().filter(|call| layout.add(call, input_updates).is_none()).count();
+        let mut compilation = layout.describe((phase != Phase::Final).then_some(input), options, with_ir);
+        if compilation.compiled && apart > 0 {
+            compilation.note += &format!("; not {apart} of {} calls, whose state has no fixed width", calls.len());
+        }
+        compilation
+    }
+
+    pub fn grow(&mut self, limit: usize) {
+        self.words.grow(limit);
+        self.own().for_each(|accumulator| accumulator.grow(limit));
+    }
+
+    /// The net number of rows that a group has taken in.
+    pub fn row_count(&self, group: u32) -> i64 {
+        self.words.count(ROW_COUNT, group)
+    }
+
+    pub fn update(&mut self, chunk: &Chunk, groups: &[u32]) -> Result<()> {
+        self.words.update(chunk, groups)?;
+        let mut tagged = None;
+        for (_, state) in &mut self.calls {
+            let State::Own { arguments, accumulator } = state else { continue };
+            let tagged = tagged.get_or_insert_with(|| {
+                let groups = Arc::new(Int32Array::from_iter_values(groups.iter().map(|group| *group as i32)));
+                chunk.with_columns(chunk.columns.iter().cloned().chain([groups as ArrayRef]).collect())
+            });
+            let mut passed = arguments.run(tagged.clone())?;
+            let groups = passed.columns.pop().ok_or_else(|| Fault::internal("a filter lost the groups"))?;
+            accumulator.update(&passed, groups.as_primitive::<Int32Type>().values().inner().typed_data())?;
+        }
+        Ok(())
+    }
+
+    /// A column for each of the operator's calls.
+    pub fn results(&self, groups: &[u32]) -> Result<Vec<ArrayRef>> {
+        let result = |(call, state): &(AggregateCall, State)| match state {
+            State::Cells(cells) => Ok(self.words.result(call, cells, groups)),
+            State::Own { accumulator, .. } => accumulator.results(groups),
+        };
+        self.calls[1..].iter().map(result).collect()
+    }
+
+    /// The columns that [`Phase::Partial`] gives after the keys.
+    pub fn partials(&self, groups: &[u32]) -> Result<Vec<ArrayRef>> {
+        let mut columns = Vec::new();
+        for (_, state) in &self.calls {
+            match state {
+                State::Cells(cells) => columns.extend(self.words.export(cells, groups)),
+                State::Own { accumulator, .. } => columns.push(accumulator.results(groups)?),
+            }
+        }
+        Ok(columns)
+    }
+
+    pub fn absorb_partials(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let mut columns = columns.iter().cloned();
+        let mut parts = Vec::new();
+        for (_, state) in &mut self.calls {
+            match state {
+                State::Cells(cells) => parts.extend(cells.iter().copied().zip(&mut columns)),
+                State::Own { accumulator, .. } => {
+                    accumulator.update(&Chunk::new(columns.next().into_iter().collect(), groups.len()), groups)?;
+                }
+            }
+        }
+        self.words.absorb(parts, groups)
+    }
+
+    /// Adds the state of each group in `from` to the group at the same position in `to`.
+    pub fn merge(&mut self, from: &[u32], to: &[u32]) -> Result<()> {
+        self.words.merge(from, to)?;
+        self.own().try_for_each(|accumulator| {
+            let Entries { owners, keys, values } = accumulator.export(from)?;
+            let groups: Vec<_> = owners.iter().map(|owner| to[*owner as usize]).collect();
+            accumulator.absorb(&[keys, values].concat(), &groups)
+        })
+    }
+
+    /// The state of part 0, the row count, or of the operator's call `part - 1`.
+    pub fn export(&self, part: usize, groups: &[u32]) -> Result<Entries> {
+        match &self.calls[part].1 {
+            State::Cells(cells) => Ok(Entries {
+                owners: (0..groups.len() as u32).collect(),
+                keys: Vec::new(),
+                values: self.words.export(cells, groups),
+            }),
+            State::Own { accumulator, .. } => accumulator.export(groups),
+        }
+    }
+
+    /// Takes back what [`Self::export`] gave. A cell that calls share is filled by the first of them.
+    pub fn restore(&mut self, part: usize, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let (earlier, rest) = self.calls.split_at_mut(part);
+        match &mut rest[0].1 {
+            State::Cells(cells) => {
+                let holds = |state: &State, cell| matches!(state, State::Cells(cells) if cells.contains(&cell));
+                let parts = cells.iter().copied().zip(columns.iter().cloned());
+                let first = parts.filter(|(cell, _)| !earlier.iter().any(|(_, state)| holds(state, *cell)));
+                self.words.absorb(first.collect(), groups)
+            }
+            State::Own { accumulator, .. } => accumulator.absorb(columns, groups),
+        }
+    }
+
+    pub fn reset(&mut self, groups: &[u32]) {
+        groups.iter().for_each(|group| self.words.reset(*group));
+        self.own().for_each(|accumulator| groups.iter().for_each(|group| accumulator.reset(*group)));
+    }
+
+    pub fn bytes(&self) -> usize {
+        let bytes = |(_, state): &(_, State)| match state {
+            State::Cells(_) => 0,
+            State::Own { accumulator, .. } => accumulator.bytes(),
+        };
+        self.words.bytes() + self.calls.iter().map(bytes).sum::<usize>()
+    }
+
+    fn own(&mut self) -> impl Iterator<Item = &mut Box<dyn Accumulator>> {
+        self.calls.iter_mut().filter_map(|(_, state)| match state {
+            State::Cells(_) => None,
+            State::Own { accumulator, .. } => Some(accumulator),
+        })
+    }
+}
+
+fn own_state(input: &[Type], call: &AggregateCall, input_updates: bool, options: &Options) -> Result<State> {
+    use AggregateFunction::*;
+    let accumulator: Box<dyn Accumulator> = match call.function {
+        Count | Sum | Avg => Box::new(Distinct::new(call, options)?),
+        Min | Max if input_updates => Box::new(Extremes::new(call)?),
+        FirstRow | MinBy | MaxBy if input_updates => {
+            return Err(Fault::input("an aggregate that depends on the order of rows cannot read rows that change")
+                .advise("use MIN or MAX, or aggregate the rows before they are updated"));
+        }
+        Min | Max | FirstRow | MinBy | MaxBy => Box::new(Pick::new(call)?),
+    };
+    // Each row's group goes through the filter as one more column.
+    let group = Expr::column(input.len(), TypeKind::Int.not_null());
+    let input = [input, std::slice::from_ref(&group.ty)].concat();
+    let calc =
+        Calc { filter: call.filter.clone(), projection: call.arguments.iter().cloned().chain([group]).collect() };
+    Ok(State::Own { arguments: Box::new(Pipeline::new(&input, &[&calc], options)?), accumulator })
+}
+
+/// How many times each row counts: 1, or -1 if it is a retraction.
+fn weights(chunk: &Chunk) -> impl Iterator<Item = i64> {
+    (0..chunk.rows).map(|row| if chunk.kind(row).retracts() { -1 } else { 1 })
+}

@@ -1,0 +1,81 @@
+//! Reading a table: its input is listed as splits, and each split is read on its own.
+
+use std::fmt;
+use std::time::Duration;
+
+use fuseline_expr::{Chunk, Result};
+use fuseline_plan::{Source, SourceTraits};
+use serde::{Deserialize, Serialize};
+
+use crate::IoContext;
+use crate::registry::{as_fault, readable};
+
+/// A part of a table's input, and how far it has been read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split(pub(crate) Place);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Place {
+    /// A socket has no position: what was read cannot be read again.
+    Socket,
+}
+
+/// Names the split for a user.
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.0 {
+            Place::Socket => f.write_str("the socket"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Read {
+    /// At least one row, with the columns of [`Source::read`].
+    Rows(Chunk),
+    /// No row yet; ask again.
+    Pending,
+    End,
+}
+
+/// What `ignore-parse-errors` has passed over.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Skipped {
+    /// Rows that were dropped.
+    pub rows: u64,
+    /// Fields that were read as NULL.
+    pub fields: u64,
+    /// The first of them: where it is and what is wrong with it.
+    pub first: Option<String>,
+}
+
+pub trait SplitReader: Send {
+    /// Waits at most `wait` for rows.
+    fn read(&mut self, wait: Duration) -> Result<Read>;
+
+    /// The split that holds exactly the rows that have not been returned yet.
+    fn position(&self) -> Split;
+
+    /// The totals since this reader was opened.
+    fn skipped(&self) -> Skipped;
+}
+
+/// A table whose options are fit for reading.
+pub(crate) trait Readable {
+    fn traits(&self) -> SourceTraits;
+
+    /// One list for each subtask.
+    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>>;
+
+    fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>>;
+}
+
+/// Lists a source's input and deals it out: one list, perhaps empty, for each subtask.
+pub fn splits(source: &Source, parallelism: u32) -> Result<Vec<Vec<Split>>> {
+    let dealt = readable(&source.table).map_err(as_fault)?.splits(source, parallelism.max(1) as usize)?;
+    Ok(dealt.into_iter().map(|places| places.into_iter().map(Split).collect()).collect())
+}
+
+pub fn open_split(source: &Source, split: &Split, io: &IoContext) -> Result<Box<dyn SplitReader>> {
+    readable(&source.table).map_err(as_fault)?.open(source, &split.0, io)
+}

@@ -5,10 +5,17 @@
 //! to carry only the [`Table`](fuseline_plan::Table).
 
 mod blackhole;
+mod datagen;
+mod filesystem;
+mod format;
 mod options;
+mod print;
 mod registry;
 mod sink;
+mod socket;
 mod source;
+#[cfg(test)]
+mod testing;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

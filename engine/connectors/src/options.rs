@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
+use std::time::Duration;
 
 use fuseline_expr::spelling::nearest;
 use fuseline_plan::{OptionError, units};
@@ -16,6 +17,9 @@ pub(crate) struct Options<'a> {
     given: &'a BTreeMap<String, String>,
     asked: RefCell<BTreeSet<String>>,
 }
+
+/// How many of the known options an error lists.
+const LISTED_OPTIONS: usize = 30;
 
 /// An error about the option `key`.
 pub(crate) fn refuse(key: &str, message: impl Into<String>, advice: impl Into<String>) -> OptionError {
@@ -61,6 +65,10 @@ impl<'a> Options<'a> {
         self.parsed(key, &format!("a whole number, {least} or more"), parse)
     }
 
+    pub fn duration(&self, key: &str) -> Checked<Option<Duration>> {
+        self.parsed(key, "a duration, such as '30 s'", units::parse_duration)
+    }
+
     /// One of a few words, in any letter case.
     pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Checked<Option<T>> {
         let find = |text: &str| choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim())).map(|c| c.1);
@@ -80,6 +88,14 @@ impl<'a> Options<'a> {
         })
     }
 
+    /// Refuses options of Flink's, starting with `prefix`, that have no counterpart here.
+    pub fn unsupported(&self, prefix: &str, advice: &str) -> Checked<()> {
+        match self.given.keys().find(|key| key.starts_with(prefix)) {
+            Some(key) => Err(refuse(key, format!("the option '{key}' is not supported"), advice)),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses the first option that nobody has asked for.
     pub fn refuse_unknown(&self, connector: &str) -> Checked<()> {
         let Some(key) = self.unasked().into_iter().next() else { return Ok(()) };
@@ -89,7 +105,7 @@ impl<'a> Options<'a> {
         let meant = nearest(key, known()).or_else(|| known().find(|known| last_part(known) == last_part(key)));
         let advice = match meant {
             Some(meant) => format!("did you mean '{meant}'?"),
-            None => format!("this table takes {}", alternatives(known())),
+            None => format!("this table takes {}", alternatives(known().take(LISTED_OPTIONS))),
         };
         Err(refuse(key, format!("unknown option '{key}' for the {connector} connector"), advice))
     }

@@ -1,12 +1,12 @@
 //! Finds the connector that a table names, and has it check the table.
 
-use fuseline_expr::Fault;
-use fuseline_plan::{Connectors, OptionError, SinkTraits, SourceTraits, Table};
+use fuseline_expr::{Fault, Field};
+use fuseline_plan::{Column, ColumnOrigin, Connectors, OptionError, SinkTraits, SourceTraits, Table};
 
-use crate::blackhole;
 use crate::options::{Checked, Options, alternatives, refuse};
 use crate::sink::Writable;
 use crate::source::Readable;
+use crate::{blackhole, datagen, filesystem, print, socket};
 
 /// Checks a table and gives what reads or writes it.
 type Configure<T> = fn(&Table, &Options) -> Checked<Box<T>>;
@@ -16,7 +16,13 @@ struct Connector {
     sink: Option<Configure<dyn Writable>>,
 }
 
-const CONNECTORS: &[(&str, Connector)] = &[("blackhole", Connector { source: None, sink: Some(blackhole::sink) })];
+const CONNECTORS: &[(&str, Connector)] = &[
+    ("filesystem", Connector { source: Some(filesystem::source), sink: Some(filesystem::sink) }),
+    ("socket", Connector { source: Some(socket::source), sink: None }),
+    ("datagen", Connector { source: Some(datagen::source), sink: None }),
+    ("print", Connector { source: None, sink: Some(print::sink) }),
+    ("blackhole", Connector { source: None, sink: Some(blackhole::sink) }),
+];
 
 /// The connectors that are part of Fuseline.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,4 +62,17 @@ fn configure<T: ?Sized>(table: &Table, used: &str, side: fn(&Connector) -> Optio
 /// For a job graph that did not come through a frontend's checks.
 pub(crate) fn as_fault(error: OptionError) -> Fault {
     Fault { advice: error.advice, ..Fault::input(error.message) }
+}
+
+/// The columns of a table whose connector supplies no metadata.
+pub(crate) fn physical_fields(table: &Table) -> Checked<Vec<Field>> {
+    let field = |column: &Column| match &column.origin {
+        ColumnOrigin::Physical => Ok(Field::new(&column.name, column.ty.clone())),
+        ColumnOrigin::Metadata(key) => Err(refuse(
+            "connector",
+            format!("the {} connector has no metadata '{key}'", table.connector()),
+            format!("remove the column `{}`, or its METADATA clause", column.name),
+        )),
+    };
+    table.columns.iter().map(field).collect()
 }

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use fuseline_expr::{Chunk, Result};
+use fuseline_expr::{Chunk, Fault, Result};
 use fuseline_plan::{Source, SourceTraits};
 use serde::{Deserialize, Serialize};
 
 use crate::IoContext;
+use crate::datagen::RowNumbers;
+use crate::filesystem::FilePart;
 use crate::registry::{as_fault, readable};
 
 /// A part of a table's input, and how far it has been read.
@@ -16,14 +18,24 @@ pub struct Split(pub(crate) Place);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Place {
+    File(FilePart),
+    Generated(RowNumbers),
     /// A socket has no position: what was read cannot be read again.
     Socket,
+}
+
+impl Place {
+    pub(crate) fn foreign(&self) -> Fault {
+        Fault::internal(format!("{self:?} is a split of another connector"))
+    }
 }
 
 /// Names the split for a user.
 impl fmt::Display for Split {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
+            Place::File(part) => f.write_str(&part.path),
+            Place::Generated(_) => f.write_str("the generated rows"),
             Place::Socket => f.write_str("the socket"),
         }
     }

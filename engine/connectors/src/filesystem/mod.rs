@@ -1,0 +1,180 @@
+//! The filesystem connector: a table is a file, or all the files under a folder.
+
+mod list;
+mod metadata;
+mod partition;
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fuseline_expr::{Fault, Field, Result};
+use fuseline_plan::{Column, ColumnOrigin, SinkTraits, Source, SourceTraits, Table, units};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::format::{self, Format};
+use crate::options::{Checked, Options, refuse};
+use crate::sink::Writable;
+use crate::source::{Place, Readable};
+use crate::{IoContext, SinkWriter, SplitReader};
+use metadata::Metadata;
+use partition::Partitioning;
+
+/// The records of a file that start in `start..end`. Both are record boundaries.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct FilePart {
+    pub path: String,
+    start: u64,
+    end: u64,
+}
+
+/// Where a column's values are kept.
+#[derive(Clone, Copy)]
+enum Home {
+    /// In the records, at this position.
+    Record(usize),
+    /// In the name of a folder.
+    Partition,
+    Metadata(Metadata),
+}
+
+#[derive(Clone)]
+struct Files {
+    path: PathBuf,
+    format: Arc<dyn Format>,
+    /// One for each column of the table.
+    homes: Vec<Home>,
+    /// The columns that records hold.
+    stored: Vec<Field>,
+    partitioning: Partitioning,
+    /// Which paths are read.
+    pattern: Option<Regex>,
+    /// The size from which the sink starts another file.
+    roll_bytes: u64,
+    scan_parallelism: Option<u32>,
+    sink_parallelism: Option<u32>,
+}
+
+pub(crate) fn source(table: &Table, options: &Options) -> Checked<Box<dyn Readable>> {
+    options.unsupported("source.monitor-interval", "remove it: a folder is listed once, when the job starts")?;
+    Ok(Box::new(Files::configure(table, options)?))
+}
+
+pub(crate) fn sink(table: &Table, options: &Options) -> Checked<Box<dyn Writable>> {
+    options.duration("source.monitor-interval")?;
+    Ok(Box::new(Files::configure(table, options)?))
+}
+
+impl Files {
+    fn configure(table: &Table, options: &Options) -> Checked<Self> {
+        let path = local_path(options.required("path", "orders.csv")?)?;
+        let (mut homes, mut stored) = (Vec::new(), Vec::new());
+        for (at, column) in table.columns.iter().enumerate() {
+            homes.push(match &column.origin {
+                ColumnOrigin::Metadata(key) => Home::Metadata(Metadata::named(key, column)?),
+                ColumnOrigin::Physical if table.partitioned_by.contains(&at) => Home::Partition,
+                ColumnOrigin::Physical => {
+                    stored.push(field(column));
+                    Home::Record(stored.len() - 1)
+                }
+            });
+        }
+        if stored.is_empty() {
+            let message = format!("the files of `{}` would hold no column", table.name);
+            return Err(refuse("path", message, "declare a column that is neither a partition key nor metadata"));
+        }
+        check_idle_options(options)?;
+        let whole_path = |pattern: &str| Regex::new(&format!("^(?:{pattern})$")).ok();
+        let size = options.parsed("sink.rolling-policy.file-size", "a size, such as '128 MB'", units::parse_size)?;
+        Ok(Self {
+            path,
+            format: format::configure(stored.clone(), options)?,
+            homes,
+            stored,
+            partitioning: Partitioning::configure(table, options)?,
+            pattern: options.parsed("source.path.regex-pattern", "a regular expression", whole_path)?,
+            roll_bytes: size.unwrap_or(128 << 20),
+            scan_parallelism: options.count("scan.parallelism", 1)?,
+            sink_parallelism: options.count("sink.parallelism", 1)?,
+        })
+    }
+
+    /// The table's path as any process can use it, whatever its working folder.
+    fn root(&self) -> Result<PathBuf> {
+        std::path::absolute(&self.path).map_err(|error| io_fault("find", &self.path, error))
+    }
+}
+
+/// Options of Flink's that change nothing here, and those whose effect would be missed.
+fn check_idle_options(options: &Options) -> Checked<()> {
+    options.choice("source.report-statistics", &[("ALL", ()), ("NONE", ())])?;
+    options.flag("sink.shuffle-by-partition.enable", false)?;
+    options.duration("sink.rolling-policy.rollover-interval")?;
+    options.duration("sink.rolling-policy.inactivity-interval")?;
+    options.duration("sink.rolling-policy.check-interval")?;
+    for prefix in ["sink.partition-commit.", "partition.time-extractor."] {
+        options.unsupported(prefix, "remove it: a partition's files appear when they are complete")?;
+    }
+    if options.flag("auto-compaction", false)? {
+        options.unsupported("auto-compaction", "remove it, and lower 'sink.parallelism' to get fewer files")?;
+    }
+    Ok(())
+}
+
+fn local_path(given: &str) -> Checked<PathBuf> {
+    let path = given.strip_prefix("file://").or(given.strip_prefix("file:")).unwrap_or(given);
+    match path.split_once("://") {
+        Some((scheme, _)) if scheme.chars().all(char::is_alphanumeric) => {
+            Err(refuse("path", format!("paths that start with {scheme}:// are not supported"), "use a local path"))
+        }
+        _ if path.is_empty() => Err(refuse("path", "the path is empty", "name a file or a folder")),
+        _ => Ok(path.into()),
+    }
+}
+
+fn field(column: &Column) -> Field {
+    Field::new(&column.name, column.ty.clone())
+}
+
+/// `action` completes "cannot".
+fn io_fault(action: &str, path: &Path, error: io::Error) -> Fault {
+    Fault::environment(format!("cannot {action} {}: {error}", path.display()))
+}
+
+impl Readable for Files {
+    fn traits(&self) -> SourceTraits {
+        SourceTraits { bounded: true, updates: false, serial: false, parallelism: self.scan_parallelism }
+    }
+
+    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>> {
+        let mut parts = self.list()?;
+        // A watermark relies on the order of a file's rows, so then a file stays whole.
+        if source.event_time.is_none() {
+            parts = self.cut(parts, parallelism, list::SMALLEST_PART)?;
+        }
+        Ok(list::deal(parts, parallelism)
+            .into_iter()
+            .map(|parts| parts.into_iter().map(Place::File).collect())
+            .collect())
+    }
+
+    fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
+        let Place::File(part) = place else { return Err(place.foreign()) };
+        Ok(Box::new(read::FileReader::open(self, source, part, io.batch_size)?))
+    }
+}
+
+impl Writable for Files {
+    fn traits(&self) -> SinkTraits {
+        SinkTraits { takes_updates: false, parallelism: self.sink_parallelism }
+    }
+
+    fn open(&self, _: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>> {
+        Ok(Box::new(write::FileWriter::open(self.clone(), io.subtask)?))
+    }
+}

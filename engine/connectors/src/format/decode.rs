@@ -1,0 +1,174 @@
+//! Turns the records of a block into a chunk, and decides what becomes of the bad ones.
+
+use fuseline_expr::{Chunk, Fault, Field, Result};
+
+use super::block::Block;
+use super::column::Column;
+use super::misfit::quote;
+use super::time::TimestampStyle;
+
+pub trait Decoder: Send {
+    /// Decodes up to `most` rows from the position `from`, which is the start of a record.
+    fn decode(&mut self, block: &Block, from: usize, most: usize) -> Result<Decoded>;
+
+    fn tally(&mut self) -> &mut Tally;
+}
+
+pub struct Decoded {
+    pub chunk: Chunk,
+    /// The start of the first record that was not taken.
+    pub next: usize,
+    pub stop: Option<Stop>,
+}
+
+/// Why the record at [`Decoded::next`] was not taken.
+pub enum Stop {
+    /// It goes on past the end of the block.
+    Unfinished,
+    Refused(Fault),
+}
+
+/// What a format does: it reads one record.
+pub trait Records: Send {
+    /// Reads the record at `at` as row number `row` of `columns`. What it pushes is taken back
+    /// unless it gives [`Record::Row`].
+    fn read(&mut self, block: &Block, at: usize, row: usize, columns: &mut [Column], tally: &mut Tally) -> Record;
+
+    /// Whether records must be UTF-8.
+    fn is_text(&self) -> bool {
+        true
+    }
+}
+
+/// Each position is the start of the next record.
+pub enum Record {
+    Row(usize),
+    /// A blank line, a comment or a header.
+    Nothing(usize),
+    Bad(usize, Box<Fault>),
+    Unfinished,
+}
+
+impl Record {
+    pub fn of(outcome: Result<()>, next: usize) -> Self {
+        outcome.map_or_else(|fault| Self::Bad(next, Box::new(fault)), |()| Self::Row(next))
+    }
+}
+
+/// Counts what `ignore-parse-errors` lets pass.
+#[derive(Default)]
+pub struct Tally {
+    lenient: bool,
+    pub rows: u64,
+    pub fields: u64,
+    /// The position and fault of the first bad record, until it is taken.
+    pub first: Option<(usize, Fault)>,
+    record: usize,
+}
+
+impl Tally {
+    /// Makes row `row` of `column` NULL in place of a bad value, if that is allowed.
+    #[cold]
+    pub fn excuse(&mut self, column: &mut Column, row: usize, explain: &dyn Fn(&Column) -> Fault) -> Result<()> {
+        column.truncate(row);
+        if !self.lenient || column.push_null().is_err() {
+            return Err(explain(column));
+        }
+        if self.rows + self.fields == 0 {
+            self.first = Some((self.record, explain(column)));
+        }
+        self.fields += 1;
+        Ok(())
+    }
+}
+
+pub struct RecordDecoder<R> {
+    records: R,
+    /// The format's name, which prefixes its options.
+    format: &'static str,
+    columns: Vec<Column>,
+    tally: Tally,
+    /// A little more than the last chunk held. The next columns are sized by it.
+    usual_rows: usize,
+}
+
+/// Empty columns for the fields at the positions `read`.
+pub fn columns(fields: &[Field], read: &[usize], style: TimestampStyle) -> Vec<Column> {
+    read.iter().map(|at| Column::new(&fields[*at], style)).collect()
+}
+
+impl<R: Records + 'static> RecordDecoder<R> {
+    pub fn boxed(format: &'static str, records: R, columns: Vec<Column>, lenient: bool) -> Box<dyn Decoder> {
+        Box::new(Self { records, format, columns, tally: Tally { lenient, ..Tally::default() }, usual_rows: 0 })
+    }
+
+    /// Takes back row `row`, and drops its record if that is allowed.
+    #[cold]
+    fn drop_record(&mut self, row: usize, fields_before: u64, fault: Fault) -> Result<()> {
+        self.columns.iter_mut().for_each(|column| column.truncate(row));
+        if !self.tally.lenient {
+            let skip = format!("'{}.ignore-parse-errors' = 'true' reads past what is bad", self.format);
+            let advice = fault.advice.iter().fold(skip, |skip, advice| format!("{advice}; {skip}"));
+            return Err(fault.advise(advice));
+        }
+        if self.tally.rows + fields_before == 0 {
+            self.tally.first = Some((self.tally.record, fault));
+        }
+        self.tally.fields = fields_before;
+        self.tally.rows += 1;
+        Ok(())
+    }
+}
+
+impl<R: Records + 'static> Decoder for RecordDecoder<R> {
+    fn decode(&mut self, block: &Block, from: usize, most: usize) -> Result<Decoded> {
+        let length = block.text().len();
+        let expected = self.usual_rows.min(length - from);
+        self.columns.iter_mut().for_each(|column| column.begin(block.buffer(), expected));
+        let (mut at, mut rows, mut stop) = (from, 0, None);
+        while at < length && rows < most && stop.is_none() {
+            self.tally.record = at;
+            let fields_before = self.tally.fields;
+            let (next, fault) = match self.records.read(block, at, rows, &mut self.columns, &mut self.tally) {
+                Record::Row(next) | Record::Bad(next, _)
+                    if !block.flaws(at..next).is_empty() && self.records.is_text() =>
+                {
+                    (next, not_utf8(block, at, next))
+                }
+                Record::Row(next) => {
+                    (at, rows) = (next, rows + 1);
+                    continue;
+                }
+                Record::Nothing(next) => {
+                    at = next;
+                    continue;
+                }
+                Record::Unfinished => {
+                    stop = Some(Stop::Unfinished);
+                    continue;
+                }
+                Record::Bad(next, fault) => (next, *fault),
+            };
+            match self.drop_record(rows, fields_before, fault) {
+                Ok(()) => at = next,
+                Err(fault) => stop = Some(Stop::Refused(fault)),
+            }
+        }
+        self.usual_rows = (rows + rows / 8).min(most);
+        let columns = self.columns.iter_mut().map(Column::finish).collect::<Result<_>>()?;
+        Ok(Decoded { chunk: Chunk::new(columns, rows), next: at, stop })
+    }
+
+    fn tally(&mut self) -> &mut Tally {
+        &mut self.tally
+    }
+}
+
+#[cold]
+fn not_utf8(block: &Block, at: usize, next: usize) -> Fault {
+    let (position, byte) = block.flaws(at..next)[0];
+    let before = &block.text()[at..position as usize];
+    let near = quote(&before[before.floor_char_boundary(before.len().saturating_sub(20))..]);
+    Fault::input(format!("the byte 0x{byte:02X} after {near} is not UTF-8"))
+        .advise("convert the input, as with `iconv -f latin1 -t utf-8`")
+}

@@ -1,0 +1,114 @@
+//! The JSON format, one object a line, and its options.
+//!
+//! [`general`] defines what a line means. [`fast`] reads the usual lines several times as fast, and
+//! declines all others, so it never has to explain anything.
+
+mod fast;
+mod general;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fuseline_expr::{Field, Result, Type, TypeKind};
+
+use super::block::Block;
+use super::cells::Cells;
+use super::column::Column;
+use super::decode::{self, Decoder, Record, RecordDecoder, Records, Tally};
+use super::plain::Plain;
+use super::time::TimestampStyle;
+use super::{Format, scan, unsupported_column};
+use crate::options::{Checked, Options, refuse};
+use general::Rules;
+use write::{NullKeys, Writer};
+
+struct Json {
+    fields: Vec<Field>,
+    rules: Rules,
+    lenient: bool,
+    writer: Writer,
+}
+
+pub fn configure(fields: Vec<Field>, options: &Options) -> Checked<Arc<dyn Format>> {
+    if let Some(field) = fields.iter().find(|field| !has_text_keys(&field.ty)) {
+        return Err(unsupported_column(
+            "json",
+            field,
+            "the keys of a MAP and the elements of a MULTISET must be strings",
+        ));
+    }
+    let styles = [("SQL", TimestampStyle::Sql), ("ISO-8601", TimestampStyle::Iso)];
+    let timestamps = options.choice("json.timestamp-format.standard", &styles)?.unwrap_or(TimestampStyle::Sql);
+    let rules = Rules { timestamps, require_fields: options.flag("json.fail-on-missing-field", false)? };
+    let lenient = options.flag("json.ignore-parse-errors", false)?;
+    if lenient && rules.require_fields {
+        let message = "'json.fail-on-missing-field' and 'json.ignore-parse-errors' contradict each other";
+        return Err(refuse("json.fail-on-missing-field", message, "set only one of them"));
+    }
+    // In Flink this chooses between two parsers that give the same rows.
+    options.flag("json.decode.json-parser.enabled", true)?;
+    let modes = [("FAIL", NullKeys::Fail), ("DROP", NullKeys::Drop), ("LITERAL", NullKeys::Literal)];
+    let writer = Writer {
+        plain: Plain { timestamps, scientific: !options.flag("json.encode.decimal-as-plain-number", false)? },
+        omit_nulls: options.flag("json.encode.ignore-null-fields", false)?,
+        null_keys: options.choice("json.map-null-key.mode", &modes)?.unwrap_or(NullKeys::Fail),
+        null_key: options.text("json.map-null-key.literal").unwrap_or("null").into(),
+    };
+    Ok(Arc::new(Json { fields, rules, lenient, writer }))
+}
+
+fn has_text_keys(ty: &Type) -> bool {
+    match &ty.kind {
+        TypeKind::Map(key, value) => key.kind.is_text() && has_text_keys(value),
+        TypeKind::Multiset(element) => element.kind.is_text(),
+        TypeKind::Array(item) => has_text_keys(item),
+        kind => kind.fields().iter().all(|field| has_text_keys(&field.ty)),
+    }
+}
+
+impl Format for Json {
+    fn decoder(&self, read: &[usize]) -> Box<dyn Decoder> {
+        let columns = decode::columns(&self.fields, read, self.rules.timestamps);
+        let lines = Lines { rules: self.rules, shape: fast::Shape::new(&columns) };
+        RecordDecoder::boxed("json", lines, columns, self.lenient)
+    }
+
+    fn encode(&self, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) -> Result<()> {
+        for row in rows {
+            self.writer.object(out, &self.fields, columns, row)?;
+            out.push(b'\n');
+        }
+        Ok(())
+    }
+}
+
+struct Lines {
+    rules: Rules,
+    shape: fast::Shape,
+}
+
+impl Records for Lines {
+    #[inline]
+    fn read(&mut self, block: &Block, at: usize, row: usize, columns: &mut [Column], tally: &mut Tally) -> Record {
+        if let Some(next) = self.shape.line(self.rules, block.text(), at, row, columns) {
+            return Record::Row(next);
+        }
+        columns.iter_mut().for_each(|column| column.truncate(row));
+        self.rules.read(block, at, row, columns, tally)
+    }
+}
+
+impl Records for Rules {
+    #[cold]
+    fn read(&mut self, block: &Block, at: usize, _: usize, columns: &mut [Column], tally: &mut Tally) -> Record {
+        let next = scan::next_line(block.buffer(), at);
+        match block.text()[at..next].trim_end_matches([' ', '\t', '\r', '\n']) {
+            "" => Record::Nothing(next),
+            line => Record::of(self.line(line, columns, tally), next),
+        }
+    }
+}

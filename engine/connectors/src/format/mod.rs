@@ -1,0 +1,61 @@
+//! Formats: how rows are laid out as bytes, whatever carries those bytes.
+
+mod block;
+pub(crate) mod cells;
+pub(crate) mod column;
+mod csv;
+mod decode;
+mod json;
+pub(crate) mod misfit;
+pub(crate) mod plain;
+mod raw;
+mod scan;
+pub(crate) mod stream;
+#[cfg(test)]
+mod testing;
+pub(crate) mod time;
+mod views;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use fuseline_expr::{Field, Result};
+use fuseline_plan::OptionError;
+
+use crate::options::{Checked, Options, refuse};
+use cells::Cells;
+use decode::Decoder;
+
+/// The most bytes in a record, line end included. It bounds what a reader must hold.
+pub(crate) const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// A format with its options, for the columns that it stores.
+pub(crate) trait Format: Send + Sync {
+    /// Decodes the columns at the ascending positions `read`, and only checks the syntax of the rest.
+    fn decoder(&self, read: &[usize]) -> Box<dyn Decoder>;
+
+    /// Appends one record for each of `rows`, with its line end.
+    fn encode(&self, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) -> Result<()>;
+
+    /// Finds a place where a record is sure to start, without knowing what came before. `lines` is
+    /// a line break and then whole lines; `complete` says that any record which is open at that
+    /// break must end within them.
+    fn record_start(&self, _lines: &[u8], _complete: bool) -> Option<usize> {
+        Some(1)
+    }
+}
+
+type Configure = fn(Vec<Field>, &Options) -> Checked<Arc<dyn Format>>;
+
+const FORMATS: &[(&str, Configure)] = &[("csv", csv::configure), ("json", json::configure), ("raw", raw::configure)];
+
+/// The format that the option 'format' names.
+pub(crate) fn configure(fields: Vec<Field>, options: &Options) -> Checked<Arc<dyn Format>> {
+    let (_, configure) = options.named("format", FORMATS)?;
+    configure(fields, options)
+}
+
+fn unsupported_column(format: &str, field: &Field, advice: &str) -> OptionError {
+    let message = format!("the {format} format cannot hold the column `{}` of type {}", field.name, field.ty.kind);
+    refuse("format", message, advice)
+}

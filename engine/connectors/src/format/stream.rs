@@ -1,0 +1,238 @@
+//! Reads records from a stream of bytes, a block at a time.
+//!
+//! A block's strings stay where they were read. Its buffer is used again once no chunk refers to it,
+//! so memory does not grow with the input, and a chain that keeps up always reads into warm memory.
+
+use std::collections::VecDeque;
+use std::mem::take;
+use std::time::{Duration, Instant};
+
+use arrow::buffer::Buffer;
+use fuseline_expr::{Fault, Result};
+
+use super::MAX_RECORD_BYTES;
+use super::block::Block;
+use super::decode::{Decoder, Stop};
+pub use super::scan::count_lines;
+use crate::{Read, Skipped};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// How many buffers are watched for the moment when their chunks are gone.
+const SPARE_BUFFERS: usize = 4;
+
+/// Where bytes come from.
+pub trait Input: Send {
+    /// Gives how many bytes it read: 0 at the end, and `None` if none came within `wait`.
+    fn read(&mut self, into: &mut [u8], wait: Duration) -> Result<Option<usize>>;
+
+    /// For messages.
+    fn name(&self) -> &str;
+
+    /// The line breaks before the next byte to be read. It is asked only for messages, and may be slow.
+    fn lines_read(&self) -> Result<u64>;
+}
+
+pub struct RecordStream {
+    input: Box<dyn Input>,
+    decoder: Box<dyn Decoder>,
+    block_bytes: usize,
+    batch_size: usize,
+    /// The block that is being decoded, and the start of its next record.
+    block: Option<(Block, usize)>,
+    /// What follows the block's last line break.
+    carry: Vec<u8>,
+    /// Takes in bytes until it holds a line break. It starts with the start of a record.
+    intake: Vec<u8>,
+    filled: usize,
+    spare: VecDeque<Buffer>,
+    /// The place in the input of the first byte that is not decoded yet.
+    offset: u64,
+    ended: bool,
+    /// Whether the input's last line got a line break from us.
+    padded: bool,
+    first_skipped: Option<String>,
+    skipped: (u64, u64),
+}
+
+impl RecordStream {
+    /// `offset` is where `input` stands, which must be the start of a record.
+    pub fn new(
+        input: Box<dyn Input>,
+        decoder: Box<dyn Decoder>,
+        offset: u64,
+        block_bytes: usize,
+        batch_size: usize,
+    ) -> Self {
+        Self {
+            input,
+            decoder,
+            block_bytes: block_bytes.max(1),
+            batch_size: batch_size.max(1),
+            block: None,
+            carry: Vec::new(),
+            intake: Vec::new(),
+            filled: 0,
+            spare: VecDeque::new(),
+            offset,
+            ended: false,
+            padded: false,
+            first_skipped: None,
+            skipped: (0, 0),
+        }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub fn skipped(&self) -> Skipped {
+        Skipped { rows: self.skipped.0, fields: self.skipped.1, first: self.first_skipped.clone() }
+    }
+
+    pub fn read(&mut self, wait: Duration) -> Result<Read> {
+        let started = Instant::now();
+        loop {
+            if self.block.is_none() && !self.ended && !self.fill(wait.saturating_sub(started.elapsed()))? {
+                return Ok(Read::Pending);
+            }
+            match self.block.take() {
+                Some((block, at)) => {
+                    if let rows @ Read::Rows(_) = self.decode(block, at)? {
+                        return Ok(rows);
+                    }
+                }
+                None if self.ended => return Ok(Read::End),
+                None => {}
+            }
+            if !self.ended && started.elapsed() > wait {
+                return Ok(Read::Pending);
+            }
+        }
+    }
+
+    fn decode(&mut self, block: Block, at: usize) -> Result<Read> {
+        let decoded = self.decoder.decode(&block, at, self.batch_size)?;
+        let (next, length) = (decoded.next, block.text().len());
+        self.offset += (next - at) as u64 - u64::from(self.padded && next == length && next > at);
+        let tally = self.decoder.tally();
+        self.skipped = (tally.rows, tally.fields);
+        if let Some((record, fault)) = tally.first.take() {
+            self.first_skipped = Some(self.locate(fault, &block.buffer()[record..]).message);
+        }
+        match decoded.stop {
+            // The rows before a bad record are handed on first. The next call meets it again.
+            Some(_) if decoded.chunk.rows > 0 => self.block = Some((block, next)),
+            Some(Stop::Refused(fault)) => return Err(self.locate(fault, &block.buffer()[next..])),
+            Some(Stop::Unfinished) if self.ended => {
+                let fault = Fault::input("a quoted field is never closed")
+                    .advise("close it, or set 'csv.disable-quote-character' = 'true' if quotes are plain text");
+                return Err(self.locate(fault, &block.buffer()[next..]));
+            }
+            None if next < length => self.block = Some((block, next)),
+            _ => self.retire(&block, next),
+        }
+        Ok(if decoded.chunk.rows > 0 { Read::Rows(decoded.chunk) } else { Read::Pending })
+    }
+
+    /// Carries over what is left of a block, and watches its buffer.
+    fn retire(&mut self, block: &Block, rest: usize) {
+        self.carry.splice(..0, block.original(rest..block.text().len()).iter().copied());
+        if (self.block_bytes..=2 * self.block_bytes).contains(&block.buffer().capacity()) {
+            self.spare.truncate(SPARE_BUFFERS - 1);
+            self.spare.push_front(block.buffer().clone());
+        }
+    }
+
+    /// Reads once, and makes a block if that completes a line. False if nothing came.
+    fn fill(&mut self, wait: Duration) -> Result<bool> {
+        self.make_room()?;
+        let Some(count) = self.input.read(&mut self.intake[self.filled..], wait)? else { return Ok(false) };
+        let before = self.filled;
+        self.filled += count;
+        self.ended = count == 0;
+        if self.ended && self.filled > 0 {
+            self.padded = self.intake[self.filled - 1] != b'\n';
+            self.intake[self.filled] = b'\n';
+            self.filled += usize::from(self.padded);
+            self.make_block(self.filled)?;
+        } else if let Some(last) = memchr::memrchr(b'\n', &self.intake[before..self.filled]) {
+            self.make_block(before + last + 1)?;
+        }
+        Ok(true)
+    }
+
+    /// Leaves the intake with all that is not decoded yet, and with space after it.
+    fn make_room(&mut self) -> Result<()> {
+        if self.intake.is_empty() {
+            self.intake = self.free_buffer();
+        }
+        let held = self.filled + self.carry.len();
+        if held >= self.intake.len() {
+            self.intake.resize((2 * held).min(MAX_RECORD_BYTES), 0);
+        }
+        self.intake[self.filled..held].copy_from_slice(&self.carry);
+        self.carry.clear();
+        self.filled = held;
+        if held < MAX_RECORD_BYTES {
+            return Ok(());
+        }
+        self.refuse_other_encodings(&self.intake)?;
+        let fault = Fault::input(format!("a record is longer than the limit of {} MiB", MAX_RECORD_BYTES >> 20))
+            .advise("put each record on a line of its own, and look for a quote that is never closed");
+        Err(self.locate(fault, &self.intake))
+    }
+
+    fn free_buffer(&mut self) -> Vec<u8> {
+        let free = self.spare.iter().position(|buffer| buffer.strong_count() == 1);
+        let free = free.and_then(|at| self.spare.remove(at)).and_then(|buffer| buffer.into_vec().ok());
+        let mut bytes = free.unwrap_or_default();
+        bytes.resize(self.block_bytes, 0);
+        bytes
+    }
+
+    /// Makes a block of the intake's first `length` bytes.
+    fn make_block(&mut self, length: usize) -> Result<()> {
+        self.refuse_other_encodings(&self.intake[..length])?;
+        self.carry.extend_from_slice(&self.intake[length..take(&mut self.filled)]);
+        // A few lines, as from a socket, must not keep a whole buffer alive.
+        let bytes =
+            if length < self.intake.len() / 8 { self.intake[..length].to_vec() } else { take(&mut self.intake) };
+        let mut block = Block::new(bytes, length);
+        if self.offset == 0 && block.buffer().starts_with(BYTE_ORDER_MARK) {
+            block.first_record = Some(BYTE_ORDER_MARK.len());
+        } else if self.offset == 0 {
+            block.first_record = Some(0);
+        }
+        let start = block.first_record.unwrap_or(0);
+        self.offset += start as u64;
+        self.block = Some((block, start));
+        Ok(())
+    }
+
+    /// Refuses input that by its first bytes is not UTF-8 text at all.
+    fn refuse_other_encodings(&self, head: &[u8]) -> Result<()> {
+        let (what, advice) = match head {
+            _ if self.offset > 0 => return Ok(()),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => {
+                ("is UTF-16 text", "convert it, as with `iconv -f utf-16 -t utf-8`")
+            }
+            [0x1f, 0x8b, ..] => ("is compressed with gzip", "decompress it, as with `gunzip`"),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => ("is compressed with Zstandard", "decompress it, as with `unzstd`"),
+            [b'P', b'K', 3, 4, ..] => ("is a ZIP archive or a spreadsheet", "unpack it, or save it as CSV"),
+            _ => return Ok(()),
+        };
+        Err(Fault::input(format!("{} {what}", self.input.name())).advise(advice))
+    }
+
+    /// Names the line on which `rest` starts. It must reach to the last line break that was read.
+    fn locate(&self, fault: Fault, rest: &[u8]) -> Fault {
+        let name = self.input.name();
+        match self.input.lines_read() {
+            Ok(lines) => {
+                let line = (lines + u64::from(self.padded) + 1).saturating_sub(count_lines(rest));
+                fault.at(format_args!("{name}, line {line}"))
+            }
+            Err(_) => fault.at(name),
+        }
+    }
+}

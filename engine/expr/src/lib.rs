@@ -13,6 +13,8 @@ mod fault;
 mod fold;
 pub mod functions;
 pub mod spelling;
+#[cfg(test)]
+mod tests;
 pub mod text;
 mod types;
 mod value;

@@ -5,6 +5,9 @@ use crate::eval::cast::{can_give_null, depends_on_zone};
 use crate::fold::evaluate_constant;
 use crate::{Context, Expr, ExprKind, Field, Layout, Type, TypeError, TypeKind};
 
+/// The longest CHAR or BINARY that values are padded to, as every row takes that much room.
+const MAX_PADDED_LENGTH: u32 = 65_536;
+
 pub fn cast(input: Expr, to: TypeKind) -> Built {
     check_explicit(&input.ty.kind, &to)?;
     Ok(convert(input, to))
@@ -25,6 +28,7 @@ pub fn coerce(input: Expr, to: &Type) -> Built {
 pub fn assign(input: Expr, to: &Type) -> Built {
     let from = &input.ty.kind;
     if allows(from, &to.kind, is_assignable) {
+        check_padding(from, &to.kind)?;
         return Ok(convert(input, to.kind.clone()));
     }
     let error = TypeError::new(format!("{from} cannot be stored as {}", to.kind));
@@ -72,7 +76,7 @@ fn result_type(from: &Type, to: TypeKind) -> Type {
 
 fn check_explicit(from: &TypeKind, to: &TypeKind) -> Result<(), TypeError> {
     if allows(from, to, is_castable) {
-        return Ok(());
+        return check_padding(from, to);
     }
     let error = TypeError::new(format!("cannot cast {from} to {to}"));
     Err(if from.is_timestamp() && to.is_numeric() {
@@ -82,6 +86,14 @@ fn check_explicit(from: &TypeKind, to: &TypeKind) -> Result<(), TypeError> {
     } else {
         error
     })
+}
+
+fn check_padding(from: &TypeKind, to: &TypeKind) -> Result<(), TypeError> {
+    if allows(from, to, |_, to| !matches!(*to, TypeKind::Char(n) | TypeKind::Binary(n) if n > MAX_PADDED_LENGTH)) {
+        return Ok(());
+    }
+    Err(TypeError::new(format!("cannot pad values to {to}: the longest length is {MAX_PADDED_LENGTH}"))
+        .advise("use STRING or BYTES, which are not padded"))
 }
 
 /// Applies a rule for scalars to the parts of nested types.

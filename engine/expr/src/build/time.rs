@@ -46,22 +46,10 @@ fn shift(op: ArithmeticOp, time: Expr, interval: Expr) -> Result<Option<Expr>, T
             strict(ExprKind::Call { function: "ADD_MONTHS".to_owned(), arguments: vec![time, months] }, kind)
         }
         (Time(_), IntervalYearMonth) => time,
-        (Date, IntervalDayTime) if !is_whole_days(&interval) => in_type(op, time, interval, Timestamp(6)),
         (Date | Timestamp(_) | TimestampLtz(_), IntervalDayTime | Null) => in_type(op, time, interval, kind),
         (Time(_), IntervalDayTime | Null) => convert(in_type(op, time, interval, Timestamp(3)), kind),
         _ => return Ok(None),
     }))
-}
-
-/// Whether an interval is a multiple of a day in every row, so that it keeps a DATE a DATE.
-fn is_whole_days(interval: &Expr) -> bool {
-    match &interval.kind {
-        ExprKind::Literal(Value::Int(millis)) => millis % MILLIS_PER_DAY == 0,
-        ExprKind::Column(_) => false,
-        ExprKind::Arithmetic(Multiply | Divide, interval, _) => is_whole_days(interval),
-        ExprKind::Literal(Value::Float(millis)) => millis % MILLIS_PER_DAY as f64 == 0.0,
-        _ => interval.operands().into_iter().filter(|operand| operand.ty.kind != TypeKind::Boolean).all(is_whole_days),
-    }
 }
 
 pub fn extract(field: TimeField, input: Expr) -> Built {

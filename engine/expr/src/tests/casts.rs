@@ -42,6 +42,7 @@ fn insert_allows_less_than_cast() {
     assert_eq!(allowed(Int, decimal(5, 2)), (true, true));
     assert_eq!(allowed(BigInt, Int), (true, false));
     assert_eq!(allowed(TypeKind::STRING, Int), (true, false));
+    assert_eq!(allowed(TypeKind::STRING, Char(2_000_000_000)), (false, false));
     assert_eq!(allowed(Timestamp(3), BigInt), (false, false));
 }
 

@@ -41,7 +41,8 @@ fn in_takes_constants_columns_and_null() {
 
     let values = || (2..10_002).map(|value| number(&value.to_string()));
     table.check(member(&count, values().collect()), "FALSE|TRUE|TRUE|NULL");
-    let chain = values().map(|value| apply(&count, "=", &value)).reduce(|all, term| build::or(vec![all, term]).unwrap());
+    let chain =
+        values().map(|value| apply(&count, "=", &value)).reduce(|all, term| build::or(vec![all, term]).unwrap());
     table.check(chain.unwrap(), "FALSE|TRUE|TRUE|NULL");
 }
 

@@ -48,7 +48,8 @@ impl Table {
 
     fn show(&self, expr: &Expr) -> String {
         let rows = self.columns.first().map_or(1, |column| column.len());
-        let array = match Evaluator::new(expr, &self.context).unwrap().evaluate(&Chunk::new(self.columns.clone(), rows)) {
+        let array = match Evaluator::new(expr, &self.context).unwrap().evaluate(&Chunk::new(self.columns.clone(), rows))
+        {
             Ok(array) => array,
             Err(fault) => {
                 assert!(expr.can_fail());

@@ -29,6 +29,7 @@ fn intervals_move_times() {
     let (date, time) = (table.column(Date, "2024-02-29"), table.column(Time(0), "23:59:59"));
     let (fine, count) = (table.column(Timestamp(9), "2024-02-29 13:05:09.123456789"), table.column(Int, "3"));
     table.check(apply(&date, "-", &interval("10", Day)), "2024-02-19");
+    table.check(apply(&date, "+", &interval("25", Hour)), "2024-03-01");
     table.check(apply(&date, "-", &interval("1", Year)), "2023-02-28");
     table.check(apply(&date, "+", &apply(&count, "*", &interval("1", Day))), "2024-03-03");
     table.check(apply(&interval("2", Hour), "+", &time), "01:59:59");
@@ -73,5 +74,8 @@ fn fields_and_windows_hold_before_1970() {
     ] {
         table.check(build::extract(field, time.clone()).unwrap(), expected);
     }
-    table.check(build::window_start(time, 3_600_000, 60_000).unwrap(), "2021-01-03 07:01:00.000|1969-12-31 23:01:00.000");
+    table.check(
+        build::window_start(time, 3_600_000, 60_000).unwrap(),
+        "2021-01-03 07:01:00.000|1969-12-31 23:01:00.000",
+    );
 }

@@ -1,1 +1,22 @@
 //! The TaskManager: slots, tasks, chains and the exchange between them.
+//!
+//! Each subtask is a thread, whose operators call each other directly. Tokio only moves frames
+//! between workers, and a worker that runs a job alone does without it.
+
+mod batcher;
+mod control;
+mod exchange;
+mod footprint;
+mod input;
+mod manager;
+mod meter;
+mod panics;
+pub mod protocol;
+mod slots;
+mod task;
+#[cfg(test)]
+mod tests;
+pub mod wire;
+
+pub use manager::{TaskManager, TaskManagerConfig};
+pub use slots::Outbox;

@@ -1,0 +1,134 @@
+//! Merges a task's channels into one stream of full batches and watermarks.
+//!
+//! Invariant: the watermark is the least of the channels', and is passed on only when no row that
+//! came before it is held. Rows that came after it may go first, so it never cuts a batch short.
+
+use std::time::Instant;
+
+use arrow::datatypes::DataType;
+use fuseline_expr::{Field, Result};
+use fuseline_operators::Output;
+
+use super::{Inbox, Message, Rows, Subscription, Then};
+use crate::batcher::Batcher;
+use crate::control::Control;
+use crate::footprint::Weighed;
+use crate::input::{Input, Progress};
+use crate::meter::Activity;
+use crate::wire::malformed;
+
+/// The most that a gate holds back to fill a batch.
+const HELD_BYTES: usize = 2 << 20;
+
+pub struct Gate<'a> {
+    inbox: &'a Inbox,
+    control: &'a Control,
+    channels: Vec<Channel<'a>>,
+    types: Vec<DataType>,
+    batch_size: usize,
+    held: Batcher,
+    /// How many channels have not ended, and how many of those have announced more.
+    open: usize,
+    flowing: usize,
+}
+
+struct Channel<'a> {
+    subscription: &'a Subscription,
+    watermark: i64,
+    then: Then,
+    /// Credit that is yet to be refunded.
+    owed: usize,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(
+        inbox: &'a Inbox,
+        subscriptions: &'a [Subscription],
+        columns: &[Field],
+        batch_size: usize,
+        control: &'a Control,
+    ) -> Self {
+        let channel = |subscription| Channel { subscription, watermark: i64::MIN, then: Then::Lull, owed: 0 };
+        Self {
+            inbox,
+            control,
+            channels: subscriptions.iter().map(channel).collect(),
+            types: columns.iter().map(|column| column.ty.arrow()).collect(),
+            batch_size,
+            held: Batcher::new(batch_size, HELD_BYTES),
+            open: subscriptions.len(),
+            flowing: 0,
+        }
+    }
+
+    /// Notes what a message says of its channel, and refunds its credit.
+    fn account(&mut self, index: usize, message: &Message) {
+        let channel = &mut self.channels[index];
+        self.flowing += usize::from(message.then == Then::More);
+        self.flowing -= usize::from(channel.then == Then::More);
+        channel.then = message.then;
+        if message.then == Then::End {
+            channel.watermark = i64::MAX;
+            self.open -= 1;
+            return;
+        }
+        channel.watermark = channel.watermark.max(message.watermark);
+        channel.owed += message.cost();
+        // A refund costs a frame or a wake-up, so small ones are saved up. The sender keeps the rest.
+        if channel.owed >= self.inbox.window() / 4 {
+            channel.subscription.refund(std::mem::take(&mut channel.owed));
+        }
+    }
+
+    fn unpack(&self, rows: Rows) -> Result<Weighed> {
+        let rows = match rows {
+            Rows::Local(rows) => rows,
+            Rows::Remote(rows) => Weighed { chunk: rows.decode(&self.types)?, bytes: rows.bytes() },
+        };
+        if rows.chunk.rows > self.batch_size {
+            return Err(malformed("it has more rows than a batch"));
+        }
+        self.control.meter.record(|metrics| {
+            metrics.rows_in += rows.chunk.rows as u64;
+            metrics.bytes_in += rows.bytes as u64;
+        });
+        Ok(rows)
+    }
+
+    fn pass_watermark(&self, output: &mut dyn Output) -> Result<()> {
+        output.watermark(self.channels.iter().map(|channel| channel.watermark).min().unwrap_or(i64::MAX))
+    }
+}
+
+impl Input for Gate<'_> {
+    fn feed(&mut self, output: &mut dyn Output, until: Option<Instant>) -> Result<Progress> {
+        if self.open == 0 {
+            return Ok(Progress::Ended);
+        }
+        let Some((index, message)) = self.inbox.take() else {
+            self.control.wait(Activity::Idle, until)?;
+            return Ok(Progress::Waited);
+        };
+        self.account(index, &message);
+        if let Some(rows) = message.rows {
+            let rows = self.unpack(rows).map_err(|fault| self.channels[index].subscription.blame(fault))?;
+            self.held.push(rows)?.try_for_each(|batch| output.chunk(batch.chunk))?;
+        }
+        if self.held.is_empty() {
+            self.pass_watermark(output)?;
+        }
+        Ok(Progress::Fed)
+    }
+
+    /// An empty inbox alone says only that this task is quicker than its senders.
+    fn is_dry(&self) -> bool {
+        self.flowing == 0 && self.inbox.is_empty()
+    }
+
+    fn flush(&mut self, output: &mut dyn Output) -> Result<()> {
+        if let Some(batch) = self.held.take()? {
+            output.chunk(batch.chunk)?;
+        }
+        self.pass_watermark(output)
+    }
+}

@@ -1,0 +1,247 @@
+//! A chain at work: a tree of stages that call each other.
+//!
+//! Invariant: a stage gets no empty chunk, none larger than a batch, and only rising watermarks.
+
+use std::cell::Cell;
+
+use fuseline_expr::{Chunk, Result};
+use fuseline_operators::{Operator, Output};
+
+use crate::control::Control;
+use crate::exchange::{EdgeWriter, Then};
+
+/// Knows which operators are at work. It outlives the chain, to tell who failed or panicked.
+pub struct Tracker<'a> {
+    control: &'a Control,
+    /// The first and the last operator of a stage.
+    at_work: Cell<Option<(usize, usize)>>,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(control: &'a Control) -> Self {
+        Self { control, at_work: Cell::new(None) }
+    }
+
+    pub fn at_work(&self) -> Option<(usize, usize)> {
+        self.at_work.get()
+    }
+
+    /// Runs a stage's `work`, unless the task was stopped. A failure leaves the innermost stage marked.
+    pub fn within<T>(&self, operators: &[usize], work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.control.check()?;
+        let outer = self.at_work.replace(Some((operators[0], operators[operators.len() - 1])));
+        work().inspect(|_| self.at_work.set(outer))
+    }
+}
+
+pub struct Chain<'a> {
+    /// Parents first.
+    stages: Vec<Stage<'a>>,
+    shared: Shared<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Shared<'a> {
+    tracker: &'a Tracker<'a>,
+    batch_size: usize,
+}
+
+struct Stage<'a> {
+    /// The operators of the vertex that it stands for, in order.
+    operators: Vec<usize>,
+    /// Without one, rows and watermarks pass through.
+    operator: Option<Box<dyn Operator + 'a>>,
+    watermark: i64,
+    /// The stages that it feeds, counted from the one after it.
+    children: Vec<usize>,
+    writers: Vec<EdgeWriter<'a>>,
+}
+
+/// All that takes one stage's output.
+struct Fanout<'a, 'b> {
+    children: &'b [usize],
+    later: &'b mut [Stage<'a>],
+    writers: &'b mut [EdgeWriter<'a>],
+    shared: Shared<'a>,
+    rows: usize,
+}
+
+/// What a stage is asked to do.
+enum Call {
+    Process(Chunk),
+    Advance(i64),
+    Tick(i64),
+    Flush,
+    Finish,
+}
+
+impl<'a> Chain<'a> {
+    pub fn new(tracker: &'a Tracker, batch_size: usize) -> Self {
+        Self { stages: Vec::new(), shared: Shared { tracker, batch_size } }
+    }
+
+    pub fn add(
+        &mut self,
+        parent: Option<usize>,
+        operators: Vec<usize>,
+        operator: Option<Box<dyn Operator + 'a>>,
+        writers: Vec<EdgeWriter<'a>>,
+    ) {
+        let position = self.stages.len();
+        parent.into_iter().for_each(|parent| self.stages[parent].children.push(position - parent - 1));
+        self.stages.push(Stage { operators, operator, watermark: i64::MIN, children: Vec::new(), writers });
+    }
+
+    /// When an operator next has work by the clock, in milliseconds since the epoch.
+    pub fn deadline(&self) -> Option<i64> {
+        self.stages.iter().filter_map(|stage| stage.operator.as_ref()?.deadline()).min()
+    }
+
+    pub fn tick(&mut self, now_ms: i64) -> Result<()> {
+        self.call_each(|| Call::Tick(now_ms))
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.call_each(|| Call::Flush)
+    }
+
+    /// Ends time, then the operators, and only then the channels.
+    pub fn finish(&mut self) -> Result<()> {
+        self.watermark(i64::MAX)?;
+        self.call_each(|| Call::Finish)?;
+        self.stages.iter_mut().flat_map(|stage| &mut stage.writers).try_for_each(|writer| writer.flush(Then::End))
+    }
+
+    fn call_each(&mut self, call: impl Fn() -> Call) -> Result<()> {
+        (0..self.stages.len()).try_for_each(|at| call_first(&mut self.stages[at..], self.shared, call()))
+    }
+}
+
+impl Output for Chain<'_> {
+    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
+        batches(chunk, self.shared.batch_size, |batch| call_first(&mut self.stages, self.shared, Call::Process(batch)))
+    }
+
+    fn watermark(&mut self, watermark: i64) -> Result<()> {
+        if watermark > self.stages[0].watermark {
+            self.shared.tracker.control.meter.record(|metrics| metrics.watermark = Some(watermark));
+        }
+        call_first(&mut self.stages, self.shared, Call::Advance(watermark))
+    }
+}
+
+/// Calls the first of `stages`, which may call the others.
+fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, call: Call) -> Result<()> {
+    let [Stage { operators, operator, watermark, children, writers }, later @ ..] = stages else { return Ok(()) };
+    let mut rows_in = 0;
+    match &call {
+        Call::Process(chunk) => rows_in = chunk.rows,
+        Call::Advance(next) if next <= watermark => return Ok(()),
+        Call::Advance(next) => *watermark = *next,
+        _ => {}
+    }
+    let mut output = Fanout { children, later, writers, shared, rows: 0 };
+    shared.tracker.within(operators, || output.dispatch(operator.as_deref_mut(), call))?;
+
+    let stats = operator.as_ref().map(|operator| operator.stats()).unwrap_or_default();
+    shared.tracker.control.meter.record(|metrics| {
+        let first = &mut metrics.operators[operators[0]];
+        first.rows_in += rows_in as u64;
+        (first.late_rows, first.state_bytes) = (stats.late_rows, stats.state_bytes);
+        metrics.operators[operators[operators.len() - 1]].rows_out += output.rows as u64;
+    });
+    Ok(())
+}
+
+impl<'a> Fanout<'a, '_> {
+    fn dispatch(&mut self, operator: Option<&mut (dyn Operator + 'a)>, call: Call) -> Result<()> {
+        match (operator, call) {
+            (Some(operator), Call::Process(chunk)) => operator.process(chunk, self),
+            (None, Call::Process(chunk)) => self.chunk(chunk),
+            (Some(operator), Call::Advance(watermark)) => operator.advance(watermark, self),
+            (None, Call::Advance(watermark)) => self.watermark(watermark),
+            (Some(operator), Call::Tick(now)) if operator.deadline().is_some_and(|due| due <= now) => {
+                operator.tick(now, self)
+            }
+            (operator, Call::Flush) => {
+                operator.map_or(Ok(()), |operator| operator.flush(self))?;
+                self.writers.iter_mut().try_for_each(|writer| writer.flush(Then::Lull))
+            }
+            (Some(operator), Call::Finish) => operator.finish(self),
+            (_, Call::Tick(_) | Call::Finish) => Ok(()),
+        }
+    }
+
+    fn call_children(&mut self, call: impl Fn() -> Call) -> Result<()> {
+        self.children.iter().try_for_each(|child| call_first(&mut self.later[*child..], self.shared, call()))
+    }
+}
+
+impl Output for Fanout<'_, '_> {
+    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
+        self.rows += chunk.rows;
+        batches(chunk, self.shared.batch_size, |batch| {
+            self.writers.iter_mut().try_for_each(|writer| writer.write(&batch))?;
+            self.call_children(|| Call::Process(batch.clone()))
+        })
+    }
+
+    fn watermark(&mut self, watermark: i64) -> Result<()> {
+        self.writers.iter_mut().for_each(|writer| writer.advance(watermark));
+        self.call_children(|| Call::Advance(watermark))
+    }
+}
+
+fn batches(chunk: Chunk, batch_size: usize, mut take: impl FnMut(Chunk) -> Result<()>) -> Result<()> {
+    if (1..=batch_size).contains(&chunk.rows) {
+        return take(chunk);
+    }
+    (0..chunk.rows)
+        .step_by(batch_size)
+        .try_for_each(|first| take(chunk.slice(first, batch_size.min(chunk.rows - first))))
+}
+
+#[cfg(test)]
+mod tests {
+    use fuseline_expr::FaultKind;
+
+    use super::*;
+    use crate::panics;
+
+    /// Emits three rows for each, and panics if it gets more than its limit at once.
+    struct Triple(usize);
+
+    impl Operator for Triple {
+        fn process(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
+            assert!(chunk.rows <= self.0, "too many rows");
+            output.chunk(Chunk::new(Vec::new(), chunk.rows * 3))
+        }
+    }
+
+    /// Feeds 25 rows, in batches of 10, to a head with two branches. The last stage has the `limit`.
+    fn run(control: &Control, limit: usize) -> (Result<()>, Option<(usize, usize)>) {
+        let tracker = Tracker::new(control);
+        let mut chain = Chain::new(&tracker, 10);
+        chain.add(None, vec![0], None, Vec::new());
+        chain.add(Some(0), vec![1, 2], Some(Box::new(Triple(10))), Vec::new());
+        chain.add(Some(0), vec![3], Some(Box::new(Triple(10))), Vec::new());
+        chain.add(Some(1), vec![4], Some(Box::new(Triple(limit))), Vec::new());
+        (panics::catch(|| chain.chunk(Chunk::new(Vec::new(), 25))), tracker.at_work())
+    }
+
+    #[test]
+    fn every_branch_gets_all_rows_in_batches() {
+        let control = Control::new(5);
+        assert_eq!(run(&control, 10).0, Ok(()));
+        let counts: Vec<_> = control.meter.read().operators.iter().map(|it| (it.rows_in, it.rows_out)).collect();
+        assert_eq!(counts, [(25, 25), (25, 0), (0, 75), (25, 75), (75, 225)]);
+    }
+
+    #[test]
+    fn a_panic_is_a_fault_of_the_innermost_stage() {
+        let (outcome, at_work) = run(&Control::new(5), 9);
+        let fault = outcome.unwrap_err();
+        assert_eq!((fault.kind, at_work), (FaultKind::Internal, Some((4, 4))));
+        assert!(fault.message.starts_with("internal error: too many rows at "), "{fault}");
+    }
+}

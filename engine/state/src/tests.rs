@@ -54,7 +54,10 @@ fn key_groups_never_change() {
         key_groups(&[Value::to_array(&[value], &ty)], 1, 32_768, &mut groups);
         groups[0]
     };
-    assert_eq!(samples().into_iter().map(group).collect::<Vec<_>>(), [0]);
+    assert_eq!(
+        samples().into_iter().map(group).collect::<Vec<_>>(),
+        [902, 16713, 29948, 20925, 13684, 4107, 13593, 7681, 24615, 25754, 1352]
+    );
     assert_eq!((0..8).map(|group| owner_of(group, 8, 3)).collect::<Vec<_>>(), [0, 0, 0, 1, 1, 1, 2, 2]);
 }
 

@@ -2,14 +2,14 @@ use super::*;
 use crate::aggregate::Aggregate;
 
 /// The table that a well-formed changelog adds up to.
-fn materialize(output: &Collected, columns: &[Field]) -> Vec<Row> {
+fn materialize(output: &Collected, columns: &[Field], keys: usize) -> Vec<Row> {
     assert!(output.chunks.iter().all(|chunk| chunk.kind(chunk.rows - 1) != RowKind::UpdateBefore));
     let changes = output.changes(columns);
     let mut table: Vec<Row> = Vec::new();
     for (at, (kind, row)) in changes.iter().enumerate() {
         if *kind == RowKind::UpdateBefore {
             let (next_kind, next) = &changes[at + 1];
-            assert!(*next_kind == RowKind::UpdateAfter && next[KEY] == row[KEY] && next != row);
+            assert!(*next_kind == RowKind::UpdateAfter && next[..keys] == row[..keys] && next != row);
         }
         if kind.retracts() {
             table.remove(table.iter().position(|held| held == row).expect("a retraction of a row that was emitted"));
@@ -41,7 +41,7 @@ fn changelogs_add_up_to_the_naive_result_in_any_phase_and_across_rescaling() {
         }
         partial.iter_mut().for_each(|partial| partial.finish(&mut subtasks).unwrap());
         let expected = sorted(naive_groups(&calls, &live.iter().collect::<Vec<_>>()));
-        assert_eq!(materialize(&subtasks.output, &result_fields(&calls)), expected, "seed {seed}");
+        assert_eq!(materialize(&subtasks.output, &result_fields(&calls), 1), expected, "seed {seed}");
     }
 }
 
@@ -60,7 +60,7 @@ fn check(function: AggregateFunction, from: TypeKind, values: &[Value], to: Type
     };
     let chunks: Vec<_> = values.iter().map(|value| chunk(&input, &[vec![value.clone()]])).collect();
     for result in [run(Phase::Whole, chunks.clone()), run(Phase::Final, run(Phase::Partial, chunks).chunks)] {
-        assert_eq!(materialize(&result, &output), [[expected.clone()]], "{function:?} of {values:?}");
+        assert_eq!(materialize(&result, &output, 0), [[expected.clone()]], "{function:?} of {values:?}");
     }
 }
 

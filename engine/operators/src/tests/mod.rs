@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod rows;
+mod stages;
 mod window;
 
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Context, Expr, Field, Result, RowKind, TypeKind, Value};

@@ -76,3 +76,31 @@ pub(crate) fn physical_fields(table: &Table) -> Checked<Vec<Field>> {
     };
     table.columns.iter().map(field).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use fuseline_expr::TypeKind;
+
+    use super::*;
+    use crate::testing::table;
+
+    #[test]
+    fn a_wrong_option_gets_its_remedy() {
+        let file = [("connector", "filesystem"), ("path", "a"), ("format", "csv")];
+        let cases: [(&[(&str, &str)], &str); 9] = [
+            (&[("connector", "filesytem")], "unknown connector 'filesytem'; did you mean 'filesystem'?"),
+            (&[("connector", "print")], "cannot be read; use 'filesystem', 'socket' or 'datagen'"),
+            (&[file[0], file[2]], "the option 'path' is missing"),
+            (&[file[0], ("paht", "a")], "unknown option 'paht'; did you mean 'path'?"),
+            (&[file[0], file[1], ("format", "jsonl")], "did you mean 'json'?"),
+            (&[file[0], file[1], file[2], ("null-literal", "")], "did you mean 'csv.null-literal'?"),
+            (&[file[0], file[1], file[2], ("csv.allow-comments", "perhaps")], "it must be 'true' or 'false'"),
+            (&[("connector", "datagen"), ("fields.nn.min", "1")], "did you mean 'fields.n.min'?"),
+            (&[("connector", "datagen"), ("fields.n.max", "3000000000")], "a number that fits INT"),
+        ];
+        for (options, expected) in cases {
+            let fault = as_fault(BuiltIn.source(&table(&[("n", TypeKind::Int)], options)).unwrap_err()).to_string();
+            assert!(fault.contains(expected), "{fault}");
+        }
+    }
+}

@@ -1,1 +1,122 @@
+use std::fs;
+use std::path::Path;
 
+use fuseline_expr::{TypeKind, Value};
+use fuseline_plan::{ColumnOrigin, Source, Table};
+use tempfile::tempdir;
+
+use super::Files;
+use crate::options::Options;
+use crate::source::Place;
+use crate::testing::{self, drain, read_all, source};
+use crate::{Split, commit, open_sink, open_split, splits};
+
+fn table(path: &Path, options: &[(&str, &str)]) -> Table {
+    let required = [("connector", "filesystem"), ("path", path.to_str().unwrap()), ("format", "csv")];
+    testing::table(&[("n", TypeKind::Int), ("s", TypeKind::STRING)], &[&required, options].concat())
+}
+
+fn put(folder: &Path, name: &str, text: &str) {
+    let path = folder.join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+fn files_in(folder: &Path) -> usize {
+    walkdir::WalkDir::new(folder).into_iter().filter(|entry| entry.as_ref().unwrap().file_type().is_file()).count()
+}
+
+fn read_in_parts(source: &Source, parallelism: usize) -> Vec<fuseline_expr::Result<Vec<String>>> {
+    let files = Files::configure(&source.table, &Options::new(&source.table.options)).unwrap();
+    let read = |part| drain(source, open_split(source, &Split(Place::File(part)), &testing::io(9))?.as_mut());
+    files.cut(files.list().unwrap(), parallelism, 1).unwrap().into_iter().map(read).collect()
+}
+
+#[test]
+fn a_folder_is_read_without_its_hidden_files() {
+    let folder = tempdir().unwrap();
+    for (name, text) in [("a", "1\n2"), ("deeper/b", "3"), (".c", "4"), ("_d/e", "5"), ("empty", "")] {
+        put(folder.path(), name, text);
+    }
+    let mut table = table(folder.path(), &[]);
+    table.columns[1].origin = ColumnOrigin::Metadata("file.name".into());
+    assert_eq!(read_all(&source(table.clone()), 3).unwrap(), ["1|a", "2|a", "3|b"]);
+    table.options.insert("source.path.regex-pattern".into(), ".*/b".into());
+    assert_eq!(read_all(&Source { read: vec![], ..source(table) }, 1).unwrap(), [""]);
+}
+
+#[test]
+fn a_missing_file_gets_the_nearest_name() {
+    let folder = tempdir().unwrap();
+    put(folder.path(), "orders.csv", "");
+    let fault = splits(&source(table(&folder.path().join("order.csv"), &[])), 1).unwrap_err();
+    assert!(fault.to_string().ends_with("order.csv; did you mean orders.csv?"), "{fault}");
+}
+
+#[test]
+fn the_parts_of_a_file_hold_each_row_once() {
+    let folder = tempdir().unwrap();
+    for record in ["plain", "\"two\n7,lines\""] {
+        put(folder.path(), "a", &(0..100).map(|n| format!("{n},{record}\n{n},\"x\"\n")).collect::<String>());
+        let source = source(table(folder.path(), &[]));
+        for parallelism in 2..9 {
+            let parts: Vec<_> = read_in_parts(&source, parallelism).into_iter().map(Result::unwrap).collect();
+            assert_eq!((parts.len(), parts.concat()), (parallelism, read_all(&source, 1).unwrap()));
+        }
+    }
+}
+
+#[test]
+fn a_part_that_starts_inside_a_file_knows_its_lines() {
+    let folder = tempdir().unwrap();
+    put(folder.path(), "a", &("1,a\n".repeat(90) + "x,b\n" + &"1,a\n".repeat(9)));
+    let fault = read_in_parts(&source(table(folder.path(), &[])), 4).pop().unwrap().unwrap_err();
+    assert!(fault.message.contains("/a, line 91: column `n`"), "{fault}");
+}
+
+#[test]
+fn reading_resumes_from_any_position() {
+    let folder = tempdir().unwrap();
+    put(folder.path(), "a", "\u{feff}n,s\n1,a\n2,\"b\nc\"\n\n3,d\n4,e\r\n5,f");
+    let source = source(table(folder.path(), &[("csv.ignore-first-line", "true")]));
+    let split = splits(&source, 1).unwrap().concat().remove(0);
+    assert_eq!(testing::read_with_restarts(&source, split), ["1|a", "2|b\nc", "3|d", "4|e", "5|f"]);
+}
+
+#[test]
+fn rows_appear_at_the_commit_and_unprepared_ones_never() {
+    let folder = tempdir().unwrap();
+    let table = table(folder.path(), &[("sink.rolling-policy.file-size", "1")]);
+    let mut writer = open_sink(&table, &testing::io(1)).unwrap();
+    let row = |n| testing::chunk(&table, &[vec![Value::Int(n), Value::Text("a".into())]]);
+    (1..=2).for_each(|n| writer.write(&row(n)).unwrap());
+    let commits = writer.prepare().unwrap();
+    writer.write(&row(3)).unwrap();
+    drop(writer);
+    assert_eq!((read_all(&source(table.clone()), 1).unwrap().len(), files_in(folder.path())), (0, 2));
+    (0..2).for_each(|_| commit(&commits).unwrap());
+    assert_eq!(read_all(&source(table), 1).unwrap(), ["1|a", "2|a"]);
+}
+
+#[test]
+fn partition_values_are_escaped_and_read_back() {
+    let folder = tempdir().unwrap();
+    let table = Table { partitioned_by: vec![1], ..table(folder.path(), &[]) };
+    let keys = [Value::Text("../a=%é".into()), Value::Null, Value::Text("../a=%é".into())];
+    let rows: Vec<_> = (1..).zip(keys).map(|(n, key)| vec![Value::Int(n), key]).collect();
+    let mut writer = open_sink(&table, &testing::io(1)).unwrap();
+    writer.write(&testing::chunk(&table, &rows)).unwrap();
+    commit(&writer.prepare().unwrap()).unwrap();
+    assert_eq!(files_in(&folder.path().join("s=..%2Fa%3D%25é")), 1);
+    assert_eq!(read_all(&source(table), 1).unwrap(), ["1|../a=%é", "3|../a=%é", "2|NULL"]);
+}
+
+#[test]
+fn a_not_null_column_refuses_null() {
+    let folder = tempdir().unwrap();
+    let mut table = table(folder.path(), &[]);
+    let chunk = testing::chunk(&table, &[vec![Value::Null, Value::Null]]);
+    table.columns[1].ty.nullable = false;
+    let fault = open_sink(&table, &testing::io(1)).unwrap().write(&chunk).unwrap_err();
+    assert!(fault.message.contains("NOT NULL column `s`"), "{fault}");
+}

@@ -13,6 +13,8 @@ mod scan;
 pub(crate) mod stream;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 pub(crate) mod time;
 mod views;
 

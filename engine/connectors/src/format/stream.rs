@@ -150,7 +150,8 @@ impl RecordStream {
         let before = self.filled;
         self.filled += count;
         self.ended = count == 0;
-        if self.ended && self.filled > 0 {
+        let is_empty = self.filled == 0 || (self.offset == 0 && self.intake[..self.filled] == *BYTE_ORDER_MARK);
+        if self.ended && !is_empty {
             self.padded = self.intake[self.filled - 1] != b'\n';
             self.intake[self.filled] = b'\n';
             self.filled += usize::from(self.padded);

@@ -1,1 +1,14 @@
 //! Turns SQL and flow scripts into logical graphs.
+
+mod catalog;
+mod session;
+mod settings;
+mod sources;
+mod sql;
+
+pub use session::{Action, Job, Language, Script, Session};
+pub use settings::Settings;
+pub use sources::{Severity, Sources};
+pub use sql::is_complete;
+
+type Result<T, E = fuseline_plan::Diagnostic> = std::result::Result<T, E>;

@@ -26,7 +26,10 @@ impl Settings {
         let Some(known) = Key::named(key) else {
             let notice = Diagnostic::new(format!("the setting '{key}' means nothing to Fuseline, and is ignored"));
             let meant = nearest(key, KEYS.iter().map(|key| key.name));
-            return Ok(Some(Diagnostic { help: meant.map(|name| format!("the nearest known key is '{name}'")), ..notice }));
+            return Ok(Some(Diagnostic {
+                help: meant.map(|name| format!("the nearest known key is '{name}'")),
+                ..notice
+            }));
         };
         if !known.accepts.admits(value) {
             let wanted = format!("it takes {}", known.accepts.described());

@@ -93,7 +93,9 @@ impl Accepts {
             Self::PositiveDuration => "a duration of at least 1 ms, such as '10 s' or '5 min'".into(),
             Self::Size => "a size, such as '512m' or '2 gb'".into(),
             Self::Zone => "a time zone, such as 'UTC', 'Europe/Berlin' or 'GMT+08:00'".into(),
-            Self::Choice(choices) => choices.iter().map(|choice| format!("'{choice}'")).collect::<Vec<_>>().join(" or "),
+            Self::Choice(choices) => {
+                choices.iter().map(|choice| format!("'{choice}'")).collect::<Vec<_>>().join(" or ")
+            }
         }
     }
 }

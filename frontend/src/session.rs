@@ -1,0 +1,99 @@
+//! A session: the catalog and settings that the statements of scripts build up, in order.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use fuseline_plan::{Connectors, Diagnostic, ExplainDetail, JobSettings, LogicalGraph, Span};
+
+use crate::catalog::Catalog;
+use crate::sql::Tokens;
+use crate::{Result, Settings, Sources};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Sql,
+    Flow,
+}
+
+/// Use it on a thread with a stack of [`fuseline_expr::STACK_BYTES`].
+pub struct Session {
+    pub(crate) settings: Settings,
+    pub(crate) connectors: Arc<dyn Connectors>,
+    pub(crate) sources: Sources,
+    pub(crate) catalog: Catalog,
+    pub(crate) notices: Vec<Diagnostic>,
+}
+
+/// What is left of a script. A statement is parsed only when its turn comes.
+pub struct Script {
+    statements: VecDeque<Tokens>,
+}
+
+/// A statement that the caller must carry out.
+#[derive(Debug)]
+pub enum Action {
+    Run(Job),
+    Explain(Job, ExplainDetail),
+    Show { columns: Vec<String>, rows: Vec<Vec<Option<String>>> },
+}
+
+#[derive(Debug)]
+pub struct Job {
+    pub graph: LogicalGraph,
+    pub settings: JobSettings,
+    /// The table of a CREATE TABLE AS. If the job fails, pass it to [`Session::forget_table`].
+    pub creates: Option<String>,
+}
+
+impl Language {
+    /// Flow, if the text starts as only a flow script does or holds a `|>`; otherwise SQL.
+    pub fn guess(text: &str) -> Self {
+        if Tokens::read(text, 0).look_like_flow() { Self::Flow } else { Self::Sql }
+    }
+}
+
+impl Session {
+    pub fn new(settings: Settings, connectors: Arc<dyn Connectors>) -> Self {
+        Self { settings, connectors, sources: Sources::default(), catalog: Catalog::default(), notices: Vec::new() }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.sources
+    }
+
+    /// The remarks that have come up since the last call.
+    pub fn take_notices(&mut self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// Takes in a script. `name` is what diagnostics call it.
+    pub fn open(&mut self, name: &str, text: &str, language: Language) -> Script {
+        let start = self.sources.add(name, text);
+        let span = Span { start, end: start + text.len() };
+        match language {
+            Language::Sql | Language::Flow => Script { statements: self.sql_statements(span) },
+        }
+    }
+
+    /// Carries out definitions and settings, up to the next statement that the caller must act on.
+    pub fn next(&mut self, script: &mut Script) -> Result<Option<Action>> {
+        while let Some(statement) = script.statements.pop_front() {
+            if let Some(action) = self.execute(statement)? {
+                return Ok(Some(action));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn forget_table(&mut self, name: &str) {
+        self.catalog.forget(name);
+    }
+
+    pub(crate) fn job(&self, graph: LogicalGraph) -> Job {
+        Job { graph, settings: self.settings.job(), creates: None }
+    }
+}

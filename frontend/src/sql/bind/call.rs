@@ -1,0 +1,117 @@
+//! Binds calls of scalar and aggregate functions.
+
+use fuseline_expr::spelling::nearest;
+use fuseline_expr::{Expr, build, functions};
+use fuseline_plan::{Diagnostic, Span};
+use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
+
+use super::scalar::{check_size, condition};
+use super::{Placed, Scalars};
+use crate::Result;
+use crate::sql::refusal::{Missing, refuse_foreign, unsupported};
+use crate::sql::syntax::forms::{callee, place, positional};
+
+pub const AGGREGATES: [&str; 5] = ["AVG", "COUNT", "MAX", "MIN", "SUM"];
+
+/// A call without the clauses that no function takes.
+pub(super) struct Call<'a> {
+    pub name: &'a str,
+    pub arguments: &'a [FunctionArg],
+    distinct: bool,
+    filter: Option<&'a ast::Expr>,
+}
+
+impl<'a> Call<'a> {
+    fn of(function: &'a Function, span: Span) -> Result<Self> {
+        let Function { name: _, uses_odbc_syntax: _, parameters: _, args, within_group, filter, null_treatment, over } =
+            function;
+        let (Some(name), FunctionArguments::List(list)) = (callee(function), args) else {
+            return Err(Missing::Foreign("this kind of call").at(span));
+        };
+        if over.is_some() {
+            return Err(Missing::Over.at(span));
+        }
+        if let Some(clause) = list.clauses.first() {
+            return Err(unsupported(&format!("`{clause}` in a call"), "remove it").at(span));
+        }
+        refuse_foreign(
+            &[(!within_group.is_empty(), "WITHIN GROUP"), (null_treatment.is_some(), "IGNORE or RESPECT NULLS here")],
+            span,
+        )?;
+        let distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+        Ok(Self { name: &name.value, arguments: &list.args, distinct, filter: filter.as_deref() })
+    }
+
+    /// A call of something that is not an aggregate.
+    pub fn plain(function: &'a Function, span: Span) -> Result<Self> {
+        let call = Self::of(function, span)?;
+        if call.distinct || call.filter.is_some() {
+            let error = Diagnostic::new(format!("{} takes neither DISTINCT nor FILTER", call.name)).at(span);
+            return Err(error.help("they are for aggregate functions"));
+        }
+        Ok(call)
+    }
+}
+
+/// Arguments that must be plain expressions.
+pub(super) fn expressions<'a>(name: &str, arguments: &'a [FunctionArg], span: Span) -> Result<Vec<&'a ast::Expr>> {
+    arguments.iter().map(positional).collect::<Option<_>>().ok_or_else(|| {
+        Diagnostic::new(format!("{name} takes neither `*` nor named arguments"))
+            .at(span)
+            .help("list the values in order")
+    })
+}
+
+impl Scalars<'_> {
+    pub(super) fn call(&mut self, function: &Function, span: Span) -> Result<Expr> {
+        let name = callee(function).map_or("", |name| &name.value);
+        if build::is_aggregate(name) {
+            return self.aggregate_call(&Call::of(function, span)?, span);
+        }
+        if !functions::exists(name) {
+            return Err(unknown_function(name).at(Span { end: span.start + name.len(), ..span }));
+        }
+        let call = Call::plain(function, span)?;
+        let bound = functions::bind(name, self.bind_all(expressions(name, call.arguments, span)?)?)?;
+        check_size(&bound, 1)?;
+        Ok(bound)
+    }
+
+    fn aggregate_call(&mut self, call: &Call, span: Span) -> Result<Expr> {
+        let name = call.name.to_ascii_uppercase();
+        if let Some(clause) = self.no_aggregates_in {
+            let help = match clause {
+                "WHERE" => "filter the groups with HAVING",
+                _ => "aggregate in a step of its own, and use its column here",
+            };
+            return Err(Diagnostic::new(format!("the aggregate {name} is not allowed in {clause}")).help(help));
+        }
+        let arguments = match call.arguments {
+            [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "COUNT" && !call.distinct => Vec::new(),
+            [] => return Err(Diagnostic::new(format!("{name} needs an argument")).help("COUNT(*) counts rows")),
+            arguments => expressions(&name, arguments, span)?,
+        };
+        let arguments =
+            arguments.iter().map(|argument| self.scalar(argument, "another aggregate")).collect::<Result<_>>()?;
+        let filter = call.filter.map(|filter| condition(self.scalar(filter, "FILTER")?, "FILTER").at(place(filter)));
+        let bound = build::aggregate(&name, arguments, call.distinct, filter.transpose()?)?;
+        let ty = bound.ty.clone();
+        let position = self.calls.iter().position(|other| *other == bound).unwrap_or_else(|| {
+            self.calls.push(bound);
+            self.calls.len() - 1
+        });
+        Ok(Expr::column(self.scope.columns.len() + position, ty))
+    }
+}
+
+fn unknown_function(name: &str) -> Diagnostic {
+    let upper = name.to_ascii_uppercase();
+    if ["TUMBLE", "HOP", "SESSION"].contains(&upper.as_str()) {
+        return Missing::GroupWindow(&upper).into();
+    }
+    let known = AGGREGATES.into_iter().chain(["CAST", "TRY_CAST", "EXTRACT"]).chain(functions::names());
+    Diagnostic::new(format!("unknown function `{name}`")).help(match nearest(name, known) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => "SHOW FUNCTIONS lists the functions".into(),
+    })
+}

@@ -1,0 +1,99 @@
+//! Binds queries: resolves names, types expressions and adds nodes to a logical graph.
+//!
+//! Each clause has a file, and each takes sqlparser's nodes apart field by field, so that whatever
+//! was parsed is either bound or refused. A table, view or common table expression is bound once
+//! for a job, and its node feeds all who read it.
+
+mod aggregate;
+mod call;
+mod from;
+mod insert;
+mod literal;
+mod query;
+mod relation;
+mod scalar;
+mod schema;
+mod scope;
+mod select;
+mod source;
+mod unnest;
+mod values;
+mod window;
+
+use std::collections::HashMap;
+
+use fuseline_expr::{Expr, TypeError};
+use fuseline_plan::{Calc, Diagnostic, LogicalGraph, Node, NodeId, NodeKind, Operation, Span};
+
+pub use self::call::AGGREGATES;
+pub use self::relation::{Column, Item, Relation, Role};
+pub use self::scalar::Scalars;
+pub use self::schema::Schema;
+use crate::{Result, Session};
+
+pub struct Binder<'a> {
+    session: &'a Session,
+    graph: &'a mut LogicalGraph,
+    /// A table's options are checked when a job uses it, not when a view names it.
+    checks_options: bool,
+    /// The tables and views that are already in the graph.
+    bound: HashMap<String, Relation>,
+    /// The views that are being bound, outermost first.
+    open_views: Vec<String>,
+    /// The common table expressions in scope, innermost last.
+    local_tables: Vec<(String, Relation)>,
+    /// How many queries are open.
+    depth: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(session: &'a Session, graph: &'a mut LogicalGraph) -> Self {
+        let (open_views, local_tables) = (Vec::new(), Vec::new());
+        Self { session, graph, checks_options: true, bound: HashMap::new(), open_views, local_tables, depth: 0 }
+    }
+
+    /// For a graph that will not run.
+    pub fn for_definitions(session: &'a Session, graph: &'a mut LogicalGraph) -> Self {
+        Self { checks_options: false, ..Self::new(session, graph) }
+    }
+
+    fn scalars<'s>(&self, input: &'s Relation) -> Scalars<'s>
+    where
+        'a: 's,
+    {
+        Scalars::new(&self.session.sources, &input.columns)
+    }
+
+    fn add(&mut self, kind: impl Into<NodeKind>, inputs: Vec<NodeId>, columns: Vec<Column>, span: Span) -> Relation {
+        let fields = columns.iter().map(|column| column.field.clone()).collect();
+        Relation { node: self.graph.add(Node::new(kind, inputs, fields, Some(span))), columns }
+    }
+
+    /// Filters and projects. A column that is only passed on keeps its role.
+    fn calc(&mut self, input: &Relation, filter: Option<Expr>, items: Vec<Item>, span: Span) -> Relation {
+        let columns: Vec<_> = items.iter().map(|item| item.column(&input.columns)).collect();
+        let passes_on = |(at, item): (usize, &Item)| item.expr.as_column() == Some(at);
+        let same_fields = columns.iter().map(|column| &column.field).eq(&self.graph.nodes[input.node].columns);
+        if filter.is_none() && same_fields && items.iter().enumerate().all(passes_on) {
+            return Relation { node: input.node, columns };
+        }
+        let projection = items.into_iter().map(|item| item.expr).collect();
+        self.add(Operation::Calc(Calc { filter, projection }), vec![input.node], columns, span)
+    }
+}
+
+/// Gives a type error its place.
+trait Placed<T> {
+    fn at(self, span: Span) -> Result<T>;
+}
+
+impl<T> Placed<T> for Result<T, TypeError> {
+    fn at(self, span: Span) -> Result<T> {
+        self.map_err(|error| Diagnostic::from(error).at(span))
+    }
+}
+
+/// `1 column` or `2 columns`.
+fn columns_counted(count: usize) -> String {
+    format!("{count} column{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,74 @@
+//! Finds the column that a name stands for.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fuseline_plan::Diagnostic;
+
+use super::Column;
+use crate::Result;
+use crate::catalog::{CATALOG, DATABASE, Name};
+
+pub struct Scope<'a> {
+    pub columns: &'a [Column],
+    by_name: HashMap<&'a str, Vec<usize>>,
+    qualifiers: BTreeSet<&'a str>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(columns: &'a [Column]) -> Self {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for (at, column) in columns.iter().enumerate() {
+            by_name.entry(column.field.name.as_str()).or_default().push(at);
+        }
+        Self { columns, by_name, qualifiers: columns.iter().filter_map(|column| column.qualifier.as_deref()).collect() }
+    }
+
+    /// The column that a dotted name starts with, and the fields that follow it.
+    pub fn resolve<'n>(&self, path: &'n [Name]) -> Result<(usize, &'n [Name])> {
+        let is_table = |name: &Name| self.qualifiers.contains(name.text.as_str());
+        let is_column = |name: &Name| self.by_name.contains_key(name.text.as_str());
+        match path {
+            [first, rest @ ..] if rest.len() > 1 && [CATALOG, DATABASE].contains(&first.text.as_str()) => {
+                self.resolve(rest)
+            }
+            [table, column, fields @ ..] if is_table(table) && (is_column(column) || !is_column(table)) => {
+                Ok((self.find(Some(table), column)?, fields))
+            }
+            [table, _, ..] if !is_column(table) && !self.qualifiers.is_empty() => Err(self.unknown_table(table)),
+            [column, fields @ ..] => Ok((self.find(None, column)?, fields)),
+            [] => Err(Diagnostic::new("expected the name of a column")),
+        }
+    }
+
+    pub fn find(&self, table: Option<&Name>, name: &Name) -> Result<usize> {
+        let named = self.by_name.get(name.text.as_str()).into_iter().flatten().copied();
+        let mut matches = named.filter(|at| belongs(&self.columns[*at], table));
+        match (matches.next(), matches.next()) {
+            (Some(at), None) => Ok(at),
+            (Some(_), Some(_)) => {
+                let error = Diagnostic::new(format!("the column name `{}` is ambiguous", name.text)).at(name.span);
+                Err(error.help("qualify it with its table, or rename one of the columns with AS"))
+            }
+            (None, _) => {
+                let known = self.columns.iter().filter(|column| belongs(column, table));
+                Err(name.unknown("column", known.map(|column| column.field.name.as_str())))
+            }
+        }
+    }
+
+    /// The positions that `*` or `table.*` stands for.
+    pub fn expand(&self, table: Option<&Name>) -> Result<Vec<usize>> {
+        match table {
+            Some(table) if !self.qualifiers.contains(table.text.as_str()) => Err(self.unknown_table(table)),
+            _ => Ok((0..self.columns.len()).filter(|at| belongs(&self.columns[*at], table)).collect()),
+        }
+    }
+
+    fn unknown_table(&self, table: &Name) -> Diagnostic {
+        table.unknown("table", self.qualifiers.iter().copied()).label("FROM has no table or alias of this name")
+    }
+}
+
+fn belongs(column: &Column, table: Option<&Name>) -> bool {
+    table.is_none_or(|table| column.qualifier.as_ref() == Some(&table.text))
+}

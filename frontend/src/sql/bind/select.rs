@@ -1,0 +1,150 @@
+//! Binds SELECT and its list of items.
+
+use fuseline_plan::{Diagnostic, Span};
+use sqlparser::ast::{
+    self, Distinct, GroupByExpr, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
+    WildcardAdditionalOptions,
+};
+
+use super::from::table_name;
+use super::scalar::condition;
+use super::{Binder, Item, Placed, Relation, Scalars};
+use crate::Result;
+use crate::catalog::Name;
+use crate::sql::refusal::{Missing, refuse_foreign};
+use crate::sql::syntax::forms::{Form, place};
+use crate::sql::syntax::{name_of, span_of};
+
+impl Binder<'_> {
+    pub(super) fn select(&mut self, select: &Select) -> Result<Relation> {
+        let span = span_of(select.select_token.0.span);
+        let group_by = check_clauses(select, span)?;
+        let mut input = self.from(&select.from, span)?;
+        if let Some(filter) = &select.selection {
+            let bound = condition(self.scalars(&input).scalar(filter, "WHERE")?, "WHERE").at(place(filter))?;
+            input.node = self.calc(&input, Some(bound), input.items(span), place(filter)).node;
+        }
+        let mut scalars = self.scalars(&input);
+        let keys = group_by.iter().map(|key| scalars.scalar(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
+        let mut items = scalars.items(&select.projection)?;
+        let mut having = None;
+        if let Some(test) = &select.having {
+            let mut bound = condition(scalars.whole(test)?, "HAVING").at(place(test))?;
+            scalars.regroup(&mut bound, &keys, place(test))?;
+            having = Some(bound);
+        }
+        let is_grouped = select.group_by != GroupByExpr::Expressions(Vec::new(), Vec::new());
+        if is_grouped || having.is_some() || !scalars.calls.is_empty() {
+            items.iter_mut().try_for_each(|item| scalars.regroup(&mut item.expr, &keys, item.span))?;
+            input = self.aggregate(&input, keys, scalars.calls, span)?;
+        }
+        let output = self.calc(&input, having, items, span);
+        if select.distinct == Some(Distinct::Distinct) { self.distinct(&output, span) } else { Ok(output) }
+    }
+}
+
+/// Refuses every clause that [`Binder::select`] does not bind, and gives the keys of GROUP BY.
+fn check_clauses(select: &Select, span: Span) -> Result<Vec<&ast::Expr>> {
+    let Select {
+        select_token: _,
+        optimizer_hints: _,
+        top_before_distinct: _,
+        window_before_qualify: _,
+        projection: _,
+        from: _,
+        selection: _,
+        having: _,
+        distinct,
+        select_modifiers,
+        top,
+        exclude,
+        into,
+        lateral_views,
+        prewhere,
+        connect_by,
+        group_by,
+        cluster_by,
+        distribute_by,
+        sort_by,
+        named_window,
+        qualify,
+        value_table_mode,
+        flavor,
+    } = select;
+    if let Some(at) = named_window.first().map(|window| span_of(window.0.span)).or(qualify.as_ref().map(place)) {
+        return Err(Diagnostic { message: "WINDOW or QUALIFY is not supported".into(), ..Missing::Over.at(at) });
+    }
+    let foreign = [
+        (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
+        (select_modifiers.is_some() || value_table_mode.is_some(), "this word after SELECT"),
+        (top.is_some(), "TOP"),
+        (exclude.is_some(), "EXCLUDE"),
+        (into.is_some(), "SELECT INTO"),
+        (!lateral_views.is_empty(), "LATERAL VIEW"),
+        (prewhere.is_some(), "PREWHERE"),
+        (!connect_by.is_empty(), "CONNECT BY"),
+        (!cluster_by.is_empty(), "CLUSTER BY"),
+        (!distribute_by.is_empty(), "DISTRIBUTE BY"),
+        (!sort_by.is_empty(), "SORT BY"),
+        (*flavor != SelectFlavor::Standard, "FROM before SELECT"),
+    ];
+    refuse_foreign(&foreign, span)?;
+    match group_by {
+        GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
+            Ok(keys.iter().flat_map(listed_keys).collect())
+        }
+        _ => Err(Missing::Foreign("GROUP BY ALL, or WITH after GROUP BY,").at(span).help("list the keys")),
+    }
+}
+
+/// In GROUP BY, `(a, b)` is two keys and `()` is none.
+fn listed_keys(key: &ast::Expr) -> Vec<&ast::Expr> {
+    match (key, Form::of(key)) {
+        (ast::Expr::Tuple(keys), _) => keys.iter().collect(),
+        (_, Some((Form::Parentheses, keys))) => keys,
+        _ => vec![key],
+    }
+}
+
+impl Scalars<'_> {
+    pub fn items(&mut self, list: &[SelectItem]) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        for item in list {
+            let (expr, name) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, implied_name(expr).unwrap_or(Item::default_name(items.len()))),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, name_of(alias)?.text),
+                SelectItem::Wildcard(options) => {
+                    items.extend(self.wildcard(None, options)?);
+                    continue;
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
+                    items.extend(self.wildcard(Some(&table_name(table)?), options)?);
+                    continue;
+                }
+                _ => return Err(Missing::Foreign("this kind of item after SELECT").into()),
+            };
+            items.push(Item { expr: self.whole(expr)?, name, span: place(expr) });
+        }
+        Ok(items)
+    }
+
+    fn wildcard(&mut self, table: Option<&Name>, options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
+        let span = span_of(options.wildcard_token.0.span);
+        refuse_foreign(&[(*options != WildcardAdditionalOptions::default(), "a clause after `*`")], span)?;
+        let positions = self.scope.expand(table)?;
+        if positions.is_empty() {
+            return Err(Diagnostic::new("`*` stands for no column here").at(span).help("add a FROM clause"));
+        }
+        Ok(positions.into_iter().map(|at| self.scope.columns[at].item(at, span)).collect())
+    }
+}
+
+/// The name of a column or a field, which an item keeps.
+fn implied_name(expr: &ast::Expr) -> Option<String> {
+    match (expr, Form::of(expr)) {
+        (ast::Expr::CompoundIdentifier(path), _) => path.last().map(|name| name.value.clone()),
+        (ast::Expr::Identifier(name), _) => Some(name.value.clone()),
+        (_, Some((Form::Parentheses | Form::Field, operands))) => implied_name(operands.last()?),
+        _ => None,
+    }
+}

@@ -1,0 +1,90 @@
+//! Binds the names of tables, views and common table expressions.
+
+use fuseline_plan::{Diagnostic, Operation, OptionError, Source, Span, Table};
+
+use super::schema::{Access, connector_table};
+use super::{Binder, Relation, Role, Schema};
+use crate::Result;
+use crate::catalog::{Name, Object, Setting, TableDefinition, View};
+use crate::sql::syntax;
+
+impl Binder<'_> {
+    /// Reads a table or view of the catalog.
+    pub fn source(&mut self, name: &Name) -> Result<Relation> {
+        self.named_table(name, None)
+    }
+
+    pub(super) fn named_table(&mut self, name: &Name, hint: Option<Span>) -> Result<Relation> {
+        let catalog = &self.session.catalog;
+        let local = self.local_tables.iter().rfind(|(local, _)| *local == name.text).map(|(_, rows)| rows);
+        let rows = match (local, catalog.get(&name.text)) {
+            (None, None) => {
+                return Err(catalog.unknown(name, self.local_tables.iter().map(|(local, _)| local.as_str())));
+            }
+            (None, Some(Object::Table(table))) if hint.is_some() => return self.table(table, hint, name),
+            _ if hint.is_some() => {
+                let error = Diagnostic::new(format!("`{}` is not a table, so it has no options", name.text)).at(hint);
+                return Err(error.help("put the hint on the table that it reads"));
+            }
+            (Some(rows), _) => return Ok(rows.clone()),
+            (None, Some(object)) => match (self.bound.get(&name.text), object) {
+                (Some(rows), _) => return Ok(rows.clone()),
+                (None, Object::Table(table)) => self.table(table, None, name)?,
+                (None, Object::View(view)) => self.view(view)?,
+            },
+        };
+        self.bound.insert(name.text.clone(), rows.clone());
+        Ok(rows)
+    }
+
+    pub fn view(&mut self, view: &View) -> Result<Relation> {
+        if self.open_views.contains(&view.name.text) {
+            let error = Diagnostic::new(format!("the view `{}` reads itself", view.name.text)).at(view.name.span);
+            return Err(error.help("give it a name that none of the tables and views under it has"));
+        }
+        let query = syntax::query(&self.session.sources, view.query)?;
+        self.open_views.push(view.name.text.clone());
+        let outer_tables = std::mem::take(&mut self.local_tables);
+        let rows = self.query(&query)?;
+        self.local_tables = outer_tables;
+        self.open_views.pop();
+        rows.named(&view.name, &view.columns)
+    }
+
+    fn table(&mut self, definition: &TableDefinition, hint: Option<Span>, name: &Name) -> Result<Relation> {
+        let Schema { read, items, event_time } = Schema::of(definition, &self.session.sources)?;
+        let table = self.connect(definition, hint, Access::Read)?;
+        let source = Source { read: (0..table.columns.len()).collect(), table, event_time, filter: None };
+        let read = self.add(Operation::Source(source), Vec::new(), read, name.span);
+        let mut rows = self.calc(&read, None, items, name.span);
+        for column in &mut rows.columns {
+            if definition.watermark.is_none() && column.role == Role::Plain && column.field.ty.kind.is_timestamp() {
+                column.role = Role::Unwatermarked { table: name.text.clone(), column: column.field.name.clone() };
+            }
+        }
+        rows.named(name, &[])
+    }
+
+    /// The table for its connector, once that has accepted the options.
+    pub(super) fn connect(&self, definition: &TableDefinition, hint: Option<Span>, access: Access) -> Result<Table> {
+        let hinted = syntax::hinted_options(&self.session.sources, hint)?;
+        let table = connector_table(definition, &hinted, access)?;
+        let verdict = match access {
+            _ if !self.checks_options => Ok(()),
+            Access::Read => self.session.connectors.source(&table).map(drop),
+            Access::Write => self.session.connectors.sink(&table).map(drop),
+        };
+        verdict.map(|()| table).map_err(|error| locate(error, definition, &hinted))
+    }
+}
+
+/// Points at the option at fault, or else at the table's name in its definition.
+fn locate(
+    OptionError { key, message, advice }: OptionError,
+    table: &TableDefinition,
+    hinted: &[Setting],
+) -> Diagnostic {
+    let option = table.options.iter().chain(hinted).rfind(|option| Some(&option.key) == key.as_ref());
+    let error = Diagnostic { help: advice, ..Diagnostic::new(message) };
+    error.at(option.map_or(table.name.span, |option| option.span))
+}

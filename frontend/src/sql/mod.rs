@@ -1,0 +1,15 @@
+//! Flink SQL: `syntax` parses it, `bind` turns queries into graphs, and `execute` carries out statements.
+
+mod bind;
+mod execute;
+mod fragment;
+mod like;
+mod refusal;
+mod show;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use bind::{Binder, Column, Item, Relation, Role};
+pub(crate) use syntax::Tokens;
+pub use syntax::is_complete;

@@ -1,0 +1,92 @@
+//! What Flink SQL has and Fuseline lacks, each with the nearest thing that works.
+
+use fuseline_plan::{Diagnostic, Span};
+
+pub fn unsupported(what: &str, instead: &str) -> Diagnostic {
+    Diagnostic::new(format!("{what} is not supported")).help(instead)
+}
+
+#[derive(Clone, Copy)]
+pub enum Missing<'a> {
+    Join,
+    TemporalJoin,
+    Lateral,
+    Subquery,
+    Over,
+    OrderBy,
+    Limit,
+    GroupingSets,
+    GroupWindow(&'a str),
+    Window(&'a str),
+    MatchRecognize,
+    /// Syntax of another dialect, which sqlparser lets through.
+    Foreign(&'a str),
+}
+
+impl Missing<'_> {
+    pub fn at(self, span: Span) -> Diagnostic {
+        Diagnostic::from(self).at(span)
+    }
+}
+
+impl From<Missing<'_>> for Diagnostic {
+    fn from(missing: Missing) -> Self {
+        let for_joins = "combine tables with UNION ALL and GROUP BY their key, or look up a few values with CASE";
+        match missing {
+            Missing::Join => unsupported("a JOIN of two tables", for_joins),
+            Missing::TemporalJoin => unsupported("a temporal join (FOR SYSTEM_TIME AS OF)", for_joins),
+            Missing::Lateral => unsupported("LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)"),
+            Missing::Subquery => {
+                unsupported("a subquery in an expression", "use a subquery in FROM, or IN with a list of values")
+            }
+            Missing::Over => unsupported("OVER", "aggregate with GROUP BY, by key or over a TUMBLE or HOP window"),
+            Missing::OrderBy => unsupported("ORDER BY", "remove it, and sort the output: `--format csv | sort`"),
+            Missing::Limit => unsupported("LIMIT", "narrow the query with WHERE, or pipe its output into `head`"),
+            Missing::GroupingSets => unsupported(
+                "GROUPING SETS, ROLLUP or CUBE",
+                "write a GROUP BY for each set, and join them with UNION ALL",
+            ),
+            Missing::GroupWindow(name) => unsupported(
+                &format!("the group window function {name}"),
+                "write FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY window_start, window_end",
+            ),
+            Missing::Window(name) => unsupported(&format!("a {name} window"), "use a TUMBLE or a HOP window"),
+            Missing::MatchRecognize => unsupported(
+                "MATCH_RECOGNIZE",
+                "count the events of a window with COUNT(*) FILTER (WHERE ...) and HAVING",
+            ),
+            Missing::Foreign(what) => Self::new(format!("{what} is not part of Flink SQL")).help("remove it"),
+        }
+    }
+}
+
+/// The refusal for a function of Flink's that a spelling hint would mislead about. `name` is in upper case.
+pub fn missing_function(name: &str) -> Option<Diagnostic> {
+    Some(match name {
+        "ROW_NUMBER" | "RANK" | "DENSE_RANK" | "LAG" | "LEAD" | "NTILE" | "CUME_DIST" | "PERCENT_RANK" => {
+            Diagnostic { message: format!("{name} with OVER is not supported"), ..Missing::Over.into() }
+        }
+        "GROUPING" | "GROUPING_ID" => Missing::GroupingSets.into(),
+        "TUMBLE_START" | "TUMBLE_END" | "TUMBLE_ROWTIME" | "TUMBLE_PROCTIME" | "HOP_START" | "HOP_END"
+        | "HOP_ROWTIME" | "HOP_PROCTIME" | "SESSION_START" | "SESSION_END" | "SESSION_ROWTIME" | "SESSION_PROCTIME" => {
+            Missing::GroupWindow(name).into()
+        }
+        "LISTAGG" | "ARRAY_AGG" | "COLLECT" | "FIRST_VALUE" | "LAST_VALUE" | "STDDEV" | "STDDEV_POP"
+        | "STDDEV_SAMP" | "VARIANCE" | "VAR_POP" | "VAR_SAMP" | "PERCENTILE" | "JSON_ARRAYAGG" | "JSON_OBJECTAGG" => {
+            unsupported(&format!("the aggregate function {name}"), "the aggregates are COUNT, SUM, AVG, MIN and MAX")
+        }
+        "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" | "JSON_OBJECT" | "JSON_ARRAY" => {
+            unsupported(name, "declare the fields as columns of a table with 'format' = 'json'")
+        }
+        "CURRENT_WATERMARK" | "SOURCE_WATERMARK" => unsupported(
+            name,
+            "declare the delay with WATERMARK FOR ts AS ts - INTERVAL '5' SECOND; a run counts its late rows",
+        ),
+        _ => return None,
+    })
+}
+
+/// Refuses the first of these clauses, all of other dialects, that is present.
+pub fn refuse_foreign(clauses: &[(bool, &str)], span: Span) -> Result<(), Diagnostic> {
+    clauses.iter().find(|(present, _)| *present).map_or(Ok(()), |(_, what)| Err(Missing::Foreign(what).at(span)))
+}

@@ -28,9 +28,15 @@ type Entry = unsafe extern "C" fn(*const *const u8, usize) -> isize;
 
 static HOST: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| {
     let mut flags = settings::builder();
-    // Division by a constant becomes multiplication only at this level.
-    flags.set("opt_level", "speed").map_err(cannot_compile)?;
-    flags.set("enable_verifier", if cfg!(test) { "true" } else { "false" }).map_err(cannot_compile)?;
+    let settings = [
+        // Division by a constant becomes multiplication only at this level.
+        ("opt_level", "speed"),
+        ("enable_verifier", if cfg!(test) { "true" } else { "false" }),
+        // A wide loop spills more than a page, and must not step over the stack's guard.
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+    ];
+    settings.into_iter().try_for_each(|(name, value)| flags.set(name, value)).map_err(cannot_compile)?;
     cranelift::native::builder().map_err(cannot_compile)?.finish(settings::Flags::new(flags)).map_err(cannot_compile)
 });
 

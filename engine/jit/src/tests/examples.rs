@@ -161,3 +161,10 @@ fn notes_say_what_is_compiled() {
     );
     check_note(select([long]), true, expect!["an expression of over 500 nodes runs in a vector kernel"]);
 }
+
+#[test]
+fn a_loop_with_hundreds_of_results_keeps_them_apart() {
+    let result = compiled(&[select((0..600).map(|step| apply(n(), Add, number(step))).collect::<Vec<_>>())]);
+    let firsts = result.columns.iter().map(|column| Value::at(column, 0, &n().ty));
+    assert!(firsts.eq((4..604).map(Value::Int)));
+}

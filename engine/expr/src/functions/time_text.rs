@@ -68,7 +68,8 @@ pub(super) fn functions() -> Vec<Function> {
 }
 
 const UNIX_TIMESTAMP: &str = "Epoch seconds: now, or of a local time in a string. The least BIGINT if that is bad.";
-const TO_TIMESTAMP_LTZ: &str = "The instant of an epoch number (precision 0 for seconds, 3 by default), or of a string in a zone (UTC by default).";
+const TO_TIMESTAMP_LTZ: &str =
+    "An epoch number (precision 0 for seconds, 3 by default), or a string in a zone (UTC by default), as an instant.";
 
 fn with_pattern(call: Call, dialect: Dialect) -> Result<Call, TypeError> {
     check_pattern(&call, 1, |pattern| TimePattern::new(pattern, dialect))?;

@@ -1,10 +1,13 @@
 //! Turns SQL and flow scripts into logical graphs.
 
 mod catalog;
+mod flow;
 mod session;
 mod settings;
 mod sources;
 mod sql;
+#[cfg(test)]
+mod testing;
 
 pub use session::{Action, Job, Language, Script, Session};
 pub use settings::Settings;

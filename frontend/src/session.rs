@@ -6,6 +6,7 @@ use std::sync::Arc;
 use fuseline_plan::{Connectors, Diagnostic, ExplainDetail, JobSettings, LogicalGraph, Span};
 
 use crate::catalog::Catalog;
+use crate::flow::{FlowScript, Streams};
 use crate::sql::Tokens;
 use crate::{Result, Settings, Sources};
 
@@ -22,11 +23,16 @@ pub struct Session {
     pub(crate) sources: Sources,
     pub(crate) catalog: Catalog,
     pub(crate) notices: Vec<Diagnostic>,
+    pub(crate) streams: Streams,
+    pub(crate) interactive: bool,
 }
 
 /// What is left of a script. A statement is parsed only when its turn comes.
-pub struct Script {
-    statements: VecDeque<Tokens>,
+pub struct Script(Remaining);
+
+enum Remaining {
+    Sql(VecDeque<Tokens>),
+    Flow(FlowScript),
 }
 
 /// A statement that the caller must carry out.
@@ -54,7 +60,20 @@ impl Language {
 
 impl Session {
     pub fn new(settings: Settings, connectors: Arc<dyn Connectors>) -> Self {
-        Self { settings, connectors, sources: Sources::default(), catalog: Catalog::default(), notices: Vec::new() }
+        Self {
+            settings,
+            connectors,
+            sources: Sources::default(),
+            catalog: Catalog::default(),
+            notices: Vec::new(),
+            streams: Streams::default(),
+            interactive: false,
+        }
+    }
+
+    /// Says that more scripts will follow, as in the shell, so that one may name a stream and not use it.
+    pub fn make_interactive(&mut self) {
+        self.interactive = true;
     }
 
     pub fn settings(&self) -> &Settings {
@@ -75,13 +94,18 @@ impl Session {
         let start = self.sources.add(name, text);
         let span = Span { start, end: start + text.len() };
         match language {
-            Language::Sql | Language::Flow => Script { statements: self.sql_statements(span) },
+            Language::Sql => Script(Remaining::Sql(self.sql_statements(span))),
+            Language::Flow => Script(Remaining::Flow(FlowScript::new(span))),
         }
     }
 
     /// Carries out definitions and settings, up to the next statement that the caller must act on.
     pub fn next(&mut self, script: &mut Script) -> Result<Option<Action>> {
-        while let Some(statement) = script.statements.pop_front() {
+        let statements = match &mut script.0 {
+            Remaining::Sql(statements) => statements,
+            Remaining::Flow(flow) => return flow.next(self),
+        };
+        while let Some(statement) = statements.pop_front() {
             if let Some(action) = self.execute(statement)? {
                 return Ok(Some(action));
             }

@@ -10,6 +10,6 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use bind::{Binder, Column, Item, Relation, Role};
+pub(crate) use bind::{Binder, Column, Item, MAX_LENGTH, Relation, Role};
 pub(crate) use syntax::Tokens;
 pub use syntax::is_complete;

@@ -29,6 +29,7 @@ pub use self::call::AGGREGATES;
 pub use self::relation::{Column, Item, Relation, Role};
 pub use self::scalar::Scalars;
 pub use self::schema::Schema;
+pub use self::window::MAX_LENGTH;
 use crate::{Result, Session};
 
 pub struct Binder<'a> {

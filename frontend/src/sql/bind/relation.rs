@@ -59,7 +59,7 @@ pub struct Item {
 
 impl Role {
     /// The role once the rows no longer stand for the windows that they were assigned to.
-    pub(super) fn outside_window(&self) -> Self {
+    pub fn outside_window(&self) -> Self {
         match self {
             Self::WindowStart(_) | Self::WindowEnd(_) => Self::Plain,
             Self::WindowTime(windowing) if windowing.on_processing_time => Self::ProcessingTime,

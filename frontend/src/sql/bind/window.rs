@@ -15,7 +15,7 @@ use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{name_of, object_name, span_of};
 
 /// Ten thousand years, in milliseconds; it keeps every window's bounds far from overflow.
-const MAX_LENGTH: i64 = 10_000 * 366 * 86_400_000;
+pub const MAX_LENGTH: i64 = 10_000 * 366 * 86_400_000;
 
 /// A function's parameters, of which only the last, OFFSET, may be left out.
 struct Signature {

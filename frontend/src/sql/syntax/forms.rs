@@ -59,7 +59,7 @@ impl Form {
     ];
 
     pub fn with(self, operands: Vec<Expr>, span: Span) -> Expr {
-        function(Ident::with_quote_and_span(MARK, located(span), format!("{self:?}")), operands)
+        function(Ident { value: format!("{self:?}"), quote_style: Some(MARK), span: located(span) }, operands)
     }
 
     pub fn of(expr: &Expr) -> Option<(Self, Vec<&Expr>)> {

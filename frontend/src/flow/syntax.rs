@@ -135,8 +135,9 @@ impl<'a> Source<'a> {
         let (rest, statement) = self.finish(self.statement(input))?;
         let (next, _) = self.finish(blank(rest))?;
         if !next.is_empty() && !next.starts_with(';') {
-            let help = "join stages with `|>`, and end each statement with `;`";
-            return Err(self.expected("`|>` or `;`", next).help(help));
+            let mut error = self.expected("`|>` or `;`", next);
+            error.help.get_or_insert_with(|| "join stages with `|>`, and end each statement with `;`".into());
+            return Err(error);
         }
         Ok(Some((statement, self.span(next).start)))
     }
@@ -178,7 +179,7 @@ impl<'a> Source<'a> {
         let token = alt((word, tag("|>"), recognize(satisfy(|_| true)))).parse(rest);
         match token {
             Ok(_) if rest.starts_with("/*") => {
-                Diagnostic::new("this comment is never closed").at(self.span(&rest[..2]))
+                Diagnostic::new("this comment is never closed").at(self.span(&rest[..2])).help("add `*/`")
             }
             Ok((_, token)) => Diagnostic::new(format!("expected {what}, found `{token}`")).at(self.span(token)),
             Err(_) => Diagnostic::new(format!("expected {what}, but the script ends")).at(self.span(&input[..0])),

@@ -81,7 +81,19 @@ fn a_window_follows_the_watermark_and_gives_just_its_items() {
          |> window(hop('10 s', interval '1' minute))
          |> aggregate(window_time, page, n % 2 as odd, sum(n) / count(*) as mean) @parallelism(2)
          |> window(tumble(1h)) |> max_by(mean) |> discard();",
-        expect![[""]],
+        expect![[r#"
+            0 <- [] Source 'from' (page, n, ts)
+            1 <- [0] Watermark 'watermark' (page, n, ts)
+            2 <- [1] Calc 'map' (ts, page, n)
+            3 <- [2] Hash (ts, page, n)
+            4 <- [3] Calc 'input of aggregate' x2 (ts, page, n, $key3)
+            5 <- [4] Hop { slide: 10000, size: 60000 } Event(0) by [1, 3] 'aggregate' x2 (page, $key3, $result0, $result1, window_start, window_end, window_time)
+            6 <- [5] Calc (window_time, page, odd, mean)
+            7 <- [6] Global (window_time, page, odd, mean)
+            8 <- [7] Tumble { size: 3600000 } Event(0) by [] 'max_by' ($result0, $result1, $result2, $result3, window_start, window_end, window_time)
+            9 <- [8] Calc (window_time, page, odd, mean)
+            10 <- [9] Sink 'discard' (window_time, page, odd, mean)
+        "#]],
     );
 }
 
@@ -124,8 +136,8 @@ fn syntax_errors_point_at_their_cause() {
                 join stages with `|>`, and end each statement with `;`
             [] expected a stage, but the script ends
             [,] expected an argument, found `,`
-            [print] `print` needs parentheses
-                write print()
+            [/*] this comment is never closed
+                add `*/`
             [sequence] expected `=`, found `sequence`
             [select] a flow script cannot hold SELECT
                 put the query in a view with CREATE VIEW, and read that with from(view)
@@ -264,12 +276,15 @@ fn a_window_that_cannot_work_is_refused() {
 fn nesting_and_length_are_limited() {
     let nested = format!("let s = sequence(1, 9); {}s{} |> print();", "s |> union(".repeat(1_000), ")".repeat(1_000));
     let long = format!("sequence(1, 9){} |> print();", " |> forward()".repeat(10_000));
-    check_refusals(&[&nested, &long], expect![[r#"
+    check_refusals(
+        &[&nested, &long],
+        expect![[r#"
         [s] pipelines nest more than 64 deep here
             name the inner ones with `let`
         [forward] this script has more than 10000 stages
             let one stage do more, or split the script
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]

@@ -31,8 +31,8 @@ impl<'a> Call<'a> {
         if over.is_some() {
             return Err(Missing::Over.at(span));
         }
-        if let Some(clause) = list.clauses.first() {
-            return Err(unsupported(&format!("`{clause}` in a call"), "remove it").at(span));
+        if !list.clauses.is_empty() {
+            return Err(unsupported("a clause among the arguments of a call", "list only the values").at(span));
         }
         refuse_foreign(
             &[(!within_group.is_empty(), "WITHIN GROUP"), (null_treatment.is_some(), "IGNORE or RESPECT NULLS here")],

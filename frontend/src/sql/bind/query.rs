@@ -32,11 +32,11 @@ impl Binder<'_> {
         }
         self.depth += 1;
         let outer_tables = self.local_tables.len();
-        query.with.iter().try_for_each(|with| self.with(with))?;
-        let rows = self.body(&query.body)?;
+        let rows = query.with.iter().try_for_each(|with| self.with(with)).and_then(|()| self.body(&query.body));
         self.local_tables.truncate(outer_tables);
         self.depth -= 1;
-        Ok(rows)
+        // sqlparser keeps no place for a few nodes; their errors point at the query.
+        rows.map_err(|error| if error.span.is_some() { error } else { error.at(query_place(query)) })
     }
 
     fn with(&mut self, With { with_token, recursive, cte_tables }: &With) -> Result<()> {

@@ -6,6 +6,7 @@ use sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
+use super::call::{Call, expressions};
 use super::from::table_name;
 use super::scalar::condition;
 use super::{Binder, Item, Placed, Relation, Scalars};
@@ -19,7 +20,17 @@ impl Binder<'_> {
     pub(super) fn select(&mut self, select: &Select) -> Result<Relation> {
         let span = span_of(select.select_token.0.span);
         let group_by = check_clauses(select, span)?;
-        let mut input = self.from(&select.from, span)?;
+        let input = self.from(&select.from, span)?;
+        self.select_from(input, select, &group_by, span).map_err(|error| explain_alias(error, &select.projection))
+    }
+
+    fn select_from(
+        &mut self,
+        mut input: Relation,
+        select: &Select,
+        group_by: &[&ast::Expr],
+        span: Span,
+    ) -> Result<Relation> {
         if let Some(filter) = &select.selection {
             let bound = condition(self.scalars(&input).scalar(filter, "WHERE")?, "WHERE").at(place(filter))?;
             input.node = self.calc(&input, Some(bound), input.items(span), place(filter)).node;
@@ -41,6 +52,18 @@ impl Binder<'_> {
         let output = self.calc(&input, having, items, span);
         if select.distinct == Some(Distinct::Distinct) { self.distinct(&output, span) } else { Ok(output) }
     }
+}
+
+/// Says why a name that the select list gives is unknown.
+fn explain_alias(error: Diagnostic, items: &[SelectItem]) -> Diagnostic {
+    let is_missed = |item: &SelectItem| {
+        matches!(item, SelectItem::ExprWithAlias { expr, alias }
+            if error.message == format!("unknown column `{}`", alias.value) && error.span != Some(place(expr)))
+    };
+    if items.iter().any(is_missed) {
+        return error.help("a query cannot read its own aliases: repeat the expression, or name it in a subquery");
+    }
+    error
 }
 
 /// Refuses every clause that [`Binder::select`] does not bind, and gives the keys of GROUP BY.
@@ -99,9 +122,12 @@ fn check_clauses(select: &Select, span: Span) -> Result<Vec<&ast::Expr>> {
 
 /// In GROUP BY, `(a, b)` is two keys and `()` is none.
 fn listed_keys(key: &ast::Expr) -> Vec<&ast::Expr> {
-    match (key, Form::of(key)) {
-        (ast::Expr::Tuple(keys), _) => keys.iter().collect(),
-        (_, Some((Form::Parentheses, keys))) => keys,
+    match key {
+        ast::Expr::Tuple(keys) => keys.iter().collect(),
+        ast::Expr::Function(function) => match Call::plain(function, place(key)) {
+            Ok(Call { name: "ROW", arguments, .. }) => expressions("ROW", arguments, place(key)).unwrap_or(vec![key]),
+            _ => vec![key],
+        },
         _ => vec![key],
     }
 }

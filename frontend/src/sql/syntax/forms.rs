@@ -11,7 +11,8 @@ use sqlparser::ast::{
 
 use super::tokens::{located, span_of};
 
-const MARK: char = '#';
+/// sqlparser panics when it shows a quote that it does not know, and it knows this one.
+const MARK: char = '[';
 
 /// What a marked call stands for, with its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

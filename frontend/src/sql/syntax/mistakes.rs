@@ -117,6 +117,13 @@ pub fn expected(what: &str, parser: &Parser, index: usize) -> Diagnostic {
     if is_hint(token) || (token.token == Token::LParen && is_hint(parser.token_at(index + 1))) {
         return misplaced_hint(span_of(token.span));
     }
+    let next = parser.token_at(index + 1);
+    if (is_word(&token.token, "GROUP") || is_word(&token.token, "ORDER"))
+        && matches!(next.token, Token::Word(_))
+        && !CLAUSES.iter().any(|word| is_word(&next.token, word))
+    {
+        return found("BY", next).help(format!("write `{} BY`", token.token));
+    }
     if let Some(previous) = before(1) {
         if what == END && STATEMENTS.iter().any(|word| is_word(&token.token, word)) {
             let error = Diagnostic::new(format!("missing semicolon before `{}`", token.token));

@@ -44,6 +44,11 @@ impl Zone {
         Ok(Self { rules, fixed })
     }
 
+    /// The name of the machine's zone, if it has one that is known.
+    pub fn system_name() -> Option<String> {
+        TimeZone::system().iana_name().filter(|name| Self::parse(name).is_ok()).map(String::from)
+    }
+
     pub fn is_utc(&self) -> bool {
         self.fixed == Some(0)
     }

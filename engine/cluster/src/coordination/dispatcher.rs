@@ -1,0 +1,51 @@
+//! The Dispatcher: one JobManager for each running job, and a bounded history of the ended ones.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use fuseline_worker::protocol::JobId;
+
+use super::{JobEvent, JobManager, Step, Submission};
+
+/// How many ended jobs are remembered.
+const HISTORY: usize = 100;
+
+#[derive(Default)]
+pub struct Dispatcher {
+    running: BTreeMap<JobId, JobManager>,
+    /// The oldest first.
+    ended: VecDeque<JobManager>,
+}
+
+impl Dispatcher {
+    /// Running jobs, and then ended ones from the latest back.
+    pub fn jobs(&self) -> impl Iterator<Item = &JobManager> {
+        self.running.values().chain(self.ended.iter().rev())
+    }
+
+    pub fn job(&self, id: JobId) -> Option<&JobManager> {
+        self.running.get(&id).or_else(|| self.ended.iter().find(|job| job.id == id))
+    }
+
+    pub(super) fn start(&mut self, id: JobId, submission: Submission, step: &Step) {
+        if self.job(id).is_none() {
+            self.running.insert(id, JobManager::new(id, submission, step.now));
+        }
+    }
+
+    pub(super) fn running_ids(&self) -> Vec<JobId> {
+        self.running.keys().copied().collect()
+    }
+
+    pub(super) fn running_mut(&mut self, id: JobId) -> Option<&mut JobManager> {
+        self.running.get_mut(&id)
+    }
+
+    pub(super) fn retire(&mut self, id: JobId, step: &mut Step) {
+        let Some(job) = self.running.remove(&id) else { return };
+        step.notify(id, JobEvent::Ended(job.outcome()));
+        if self.ended.len() == HISTORY {
+            self.ended.pop_front();
+        }
+        self.ended.push_back(job);
+    }
+}

@@ -1,0 +1,58 @@
+//! How a job ended, and what it dropped on the way.
+
+use fuseline_expr::Fault;
+use fuseline_plan::SubtaskId;
+use fuseline_worker::protocol::OperatorMetrics;
+use serde::{Deserialize, Serialize};
+
+use super::{JobManager, JobState, Millis};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub state: JobState,
+    pub fault: Option<Fault>,
+    pub losses: Vec<Loss>,
+}
+
+/// The cause of a job's failure.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub fault: Fault,
+    pub at: Millis,
+    /// Where it happened, if in a task.
+    pub subtask: Option<SubtaskId>,
+}
+
+/// An operator that dropped rows or fields, with its totals over all subtasks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loss {
+    pub operator: String,
+    pub totals: OperatorMetrics,
+}
+
+impl JobManager {
+    pub fn outcome(&self) -> Outcome {
+        let fault = self.failure.as_ref().map(|failure| failure.fault.clone());
+        Outcome { state: self.state(), fault, losses: self.losses() }
+    }
+
+    fn losses(&self) -> Vec<Loss> {
+        let mut losses = Vec::new();
+        for (vertex, executions) in self.graph.vertices.iter().zip(&self.executions) {
+            for (at, operator) in vertex.operators.iter().enumerate() {
+                let mut totals = OperatorMetrics::default();
+                for metrics in executions.iter().filter_map(|execution| execution.metrics.operators.get(at)) {
+                    totals.rows_in += metrics.rows_in;
+                    totals.late_rows += metrics.late_rows;
+                    totals.unreadable_rows += metrics.unreadable_rows;
+                    totals.unreadable_fields += metrics.unreadable_fields;
+                    totals.first_unreadable = totals.first_unreadable.or_else(|| metrics.first_unreadable.clone());
+                }
+                if totals.late_rows + totals.unreadable_rows + totals.unreadable_fields > 0 {
+                    losses.push(Loss { operator: operator.name.clone(), totals });
+                }
+            }
+        }
+        losses
+    }
+}

@@ -1,0 +1,215 @@
+//! The ResourceManager: knows every worker's slots, and grants them to jobs.
+//!
+//! A job gets all its slots at once or waits with none, so waiting jobs cannot block each other.
+//! A released slot is free again only when its worker says that the tasks in it have ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fuseline_worker::protocol::{Allocation, AllocationId, JobId, Registration, SlotLocation, ToWorker, WorkerId};
+
+use super::{CoordinatorConfig, Millis, Step};
+
+pub struct ResourceManager {
+    config: CoordinatorConfig,
+    workers: BTreeMap<WorkerId, Worker>,
+    /// Jobs and the slots that each needs, in the order of asking.
+    waiting: Vec<(JobId, u32)>,
+    /// The workers on which each job has slots.
+    holdings: BTreeMap<JobId, Vec<WorkerId>>,
+    supply: Supply,
+    allocations_made: u64,
+    last_heartbeat: Millis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Supply {
+    pub total: u32,
+    pub free: u32,
+}
+
+pub struct Worker {
+    pub registration: Registration,
+    pub last_heard: Millis,
+    slots: Vec<Slot>,
+    /// Counting these, not seconds, keeps a pause of our own from condemning every worker.
+    unanswered_heartbeats: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Slot {
+    Free,
+    Granted(Allocation),
+    Released(AllocationId),
+}
+
+impl Worker {
+    pub fn free_slots(&self) -> u32 {
+        self.slots.iter().filter(|slot| **slot == Slot::Free).count() as u32
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.slots.iter().filter_map(|slot| if let Slot::Granted(allocation) = slot { Some(*allocation) } else { None })
+    }
+
+    pub(super) fn jobs(&self) -> BTreeSet<JobId> {
+        self.allocations().map(|allocation| allocation.job).collect()
+    }
+}
+
+impl ResourceManager {
+    pub(super) fn new(config: CoordinatorConfig) -> Self {
+        Self {
+            config,
+            workers: BTreeMap::new(),
+            waiting: Vec::new(),
+            holdings: BTreeMap::new(),
+            supply: Supply::default(),
+            allocations_made: 0,
+            last_heartbeat: 0,
+        }
+    }
+
+    pub fn workers(&self) -> impl Iterator<Item = &Worker> {
+        self.workers.values()
+    }
+
+    pub fn supply(&self) -> Supply {
+        self.supply
+    }
+
+    pub(super) fn register(&mut self, registration: Registration, now: Millis) {
+        if !self.workers.contains_key(&registration.worker) {
+            self.supply.total += registration.slots;
+            self.supply.free += registration.slots;
+            let slots = vec![Slot::Free; registration.slots as usize];
+            let worker = Worker { registration, last_heard: now, slots, unanswered_heartbeats: 0 };
+            self.workers.insert(worker.registration.worker.clone(), worker);
+        }
+    }
+
+    /// Notes a sign of life, and tells whether the worker is registered.
+    pub(super) fn heard_from(&mut self, id: &WorkerId, now: Millis) -> bool {
+        let Some(worker) = self.workers.get_mut(id) else { return false };
+        worker.last_heard = now;
+        worker.unanswered_heartbeats = 0;
+        true
+    }
+
+    pub(super) fn remove(&mut self, id: &WorkerId) -> Option<Worker> {
+        let worker = self.workers.remove(id)?;
+        self.supply.total -= worker.registration.slots;
+        self.supply.free -= worker.free_slots();
+        Some(worker)
+    }
+
+    pub(super) fn request(&mut self, job: JobId, slots: u32) {
+        self.waiting.push((job, slots));
+    }
+
+    /// Takes back a job's slots, or its request.
+    pub(super) fn release(&mut self, job: JobId, step: &mut Step) {
+        self.waiting.retain(|(waiting, _)| *waiting != job);
+        for id in self.holdings.remove(&job).unwrap_or_default() {
+            let Some(worker) = self.workers.get_mut(&id) else { continue };
+            let held: Vec<Allocation> = worker.allocations().filter(|allocation| allocation.job == job).collect();
+            held.iter().for_each(|allocation| worker.slots[allocation.slot as usize] = Slot::Released(allocation.id));
+            step.send(&id, ToWorker::FreeSlots(held.iter().map(|allocation| allocation.id).collect()));
+        }
+    }
+
+    pub(super) fn freed(&mut self, id: &WorkerId, allocations: &[AllocationId]) {
+        let freed: BTreeSet<_> = allocations.iter().collect();
+        for slot in self.workers.get_mut(id).into_iter().flat_map(|worker| &mut worker.slots) {
+            if matches!(slot, Slot::Released(allocation) if freed.contains(allocation)) {
+                *slot = Slot::Free;
+                self.supply.free += 1;
+            }
+        }
+    }
+
+    /// Repeats whatever a worker's report shows it to have missed.
+    pub(super) fn reconcile(&mut self, id: &WorkerId, reported: &[Allocation], step: &mut Step) {
+        let Some(worker) = self.workers.get(id) else { return };
+        let mut surplus: BTreeSet<AllocationId> = reported.iter().map(|allocation| allocation.id).collect();
+        let missing: Vec<Allocation> = worker.allocations().filter(|granted| !surplus.remove(&granted.id)).collect();
+        surplus
+            .extend(worker.slots.iter().filter_map(|slot| if let Slot::Released(id) = slot { Some(id) } else { None }));
+        if !surplus.is_empty() {
+            step.send(id, ToWorker::FreeSlots(surplus.into_iter().collect()));
+        }
+        if !missing.is_empty() {
+            step.send(id, ToWorker::AllocateSlots(missing));
+        }
+    }
+
+    /// Sends the heartbeats that are due, and returns the workers that have missed too many.
+    pub(super) fn tick(&mut self, step: &mut Step) -> Vec<WorkerId> {
+        let mut silent = Vec::new();
+        if step.has_passed(self.config.heartbeat_interval, self.last_heartbeat) {
+            self.last_heartbeat = step.now;
+            for (id, worker) in &mut self.workers {
+                if self.config.heartbeat_interval * worker.unanswered_heartbeats >= self.config.heartbeat_timeout {
+                    silent.push(id.clone());
+                } else {
+                    worker.unanswered_heartbeats += 1;
+                    step.send(id, ToWorker::Heartbeat);
+                }
+            }
+        }
+        silent
+    }
+
+    /// Grants slots to each waiting job that fits, in the order of asking.
+    pub(super) fn grant(&mut self, step: &mut Step) -> Vec<(JobId, Vec<SlotLocation>)> {
+        let mut grants = Vec::new();
+        while let Some(at) = self.waiting.iter().position(|(_, slots)| *slots <= self.supply.free) {
+            let (job, slots) = self.waiting.remove(at);
+            let shares = self.choose(slots);
+            grants.push((job, shares.iter().flat_map(|(id, share)| self.allocate(job, id, *share, step)).collect()));
+            self.holdings.insert(job, shares.into_iter().map(|(id, _)| id).collect());
+        }
+        grants
+    }
+
+    /// How many of the slots to take from which worker.
+    fn choose(&self, slots: u32) -> Vec<(WorkerId, u32)> {
+        let rooms = self.workers.iter().map(|(id, worker)| (id, worker.free_slots(), worker.registration.slots));
+        let mut rooms: Vec<_> = rooms.filter(|(_, free, _)| *free > 0).collect();
+        if self.config.spread_slots {
+            // From the tightest up, so that what one cannot take falls to those that can.
+            rooms.sort_by_key(|(_, free, _)| *free);
+        } else {
+            // Workers in use come first, so that idle ones stay idle and can be released.
+            rooms.sort_by_key(|(_, free, total)| (free == total, std::cmp::Reverse(*free)));
+        }
+        let (mut left, mut shares) = (slots, Vec::new());
+        for (at, (id, free, _)) in rooms.iter().enumerate() {
+            let sharers = if self.config.spread_slots { (rooms.len() - at) as u32 } else { 1 };
+            let share = left.div_ceil(sharers).min(*free);
+            if share > 0 {
+                shares.push(((*id).clone(), share));
+                left -= share;
+            }
+        }
+        shares
+    }
+
+    fn allocate(&mut self, job: JobId, id: &WorkerId, share: u32, step: &mut Step) -> Vec<SlotLocation> {
+        let Some(worker) = self.workers.get_mut(id) else { return Vec::new() };
+        let data_address = worker.registration.data_address;
+        let mut allocations = Vec::new();
+        for (number, slot) in (0..).zip(&mut worker.slots).filter(|(_, slot)| **slot == Slot::Free).take(share as usize)
+        {
+            self.allocations_made += 1;
+            let allocation = Allocation { id: AllocationId(self.allocations_made), job, slot: number };
+            *slot = Slot::Granted(allocation);
+            allocations.push(allocation);
+        }
+        self.supply.free -= share;
+        step.send(id, ToWorker::AllocateSlots(allocations.clone()));
+        allocations
+            .into_iter()
+            .map(|allocation| SlotLocation { worker: id.clone(), data_address, allocation })
+            .collect()
+    }
+}

@@ -1,1 +1,54 @@
-fn main() {}
+//! The `fuseline` binary: command line and shell.
+
+mod cli;
+mod configuration;
+mod interrupt;
+mod output;
+mod report;
+mod runner;
+mod script;
+mod shell;
+mod stop;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use cli::{Cli, Command};
+use interrupt::Interrupt;
+use runner::Runner;
+use script::ScriptText;
+use stop::Stop;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // Parsing and planning recurse over expressions, deeper than the main thread's stack allows.
+    let client = std::thread::Builder::new().name("client".into()).stack_size(fuseline_expr::STACK_BYTES);
+    match client.spawn(|| dispatch(cli).unwrap_or_else(Stop::exit)).map(|client| client.join()) {
+        Ok(Ok(status)) => status,
+        Ok(Err(_panic)) => ExitCode::FAILURE,
+        Err(error) => Stop::failed(format!("cannot start a thread: {error}")).exit(),
+    }
+}
+
+fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
+    match cli.command {
+        None => return shell::run(Runner::new(&cli.shell, Interrupt::cancels_only()?)?),
+        Some(Command::Run { script, execution }) => {
+            let mut runner = Runner::new(&execution, Interrupt::default())?;
+            let script = ScriptText::read(&script)?;
+            runner.interrupt.ends_the_process()?;
+            runner.run(&script)?;
+        }
+        Some(Command::Explain(explain)) => {
+            let settings = configuration::submitted_settings(&explain.settings)?;
+            runner::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
+        }
+        Some(Command::Taskmanager(arguments)) => worker::serve(&arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

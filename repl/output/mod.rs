@@ -1,0 +1,147 @@
+//! Everything that the client writes to standard output: results, listings and plans.
+
+mod final_table;
+mod lines;
+mod row;
+mod table;
+
+use std::io::Write;
+
+use clap::ValueEnum;
+use fuseline_expr::{Chunk, Field, TypeKind, Value, Zone};
+use fuseline_plan::{JobGraph, Operation, Partitioning, Sink};
+
+use crate::stop::Stop;
+use final_table::FinalTable;
+use row::{Row, RowWriter};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Aligned columns
+    Table,
+    /// Comma-separated values under a header line
+    Csv,
+    /// One JSON object on each line
+    Jsonl,
+    /// Every change, tab-separated
+    Changelog,
+}
+
+/// What a result looks like, as far as its printing goes.
+struct Shape {
+    columns: Vec<Field>,
+    /// Whether it ends by itself.
+    bounded: bool,
+    updates: bool,
+    /// Whether the order of its rows is an accident of hashing, so that sorting them loses nothing.
+    shuffled: bool,
+    zone: Zone,
+}
+
+/// Arranges rows whose cells are already text.
+trait Layout {
+    fn begin(&mut self, out: &mut Vec<u8>);
+    fn row(&mut self, row: &Row, out: &mut Vec<u8>);
+    fn end(&mut self, _out: &mut Vec<u8>) {}
+}
+
+pub struct ResultPrinter {
+    cells: RowWriter,
+    /// Present where only the outcome of the changes is to be printed.
+    final_table: Option<FinalTable>,
+    layout: Box<dyn Layout>,
+    out: Vec<u8>,
+}
+
+impl ResultPrinter {
+    /// `None` for a job that sends no rows to the client.
+    pub fn for_job(graph: &JobGraph, format: Format) -> Result<Option<Self>, Stop> {
+        let mut operators =
+            graph.vertices.iter().flat_map(|vertex| vertex.operators.iter().map(move |each| (vertex, each)));
+        let Some((vertex, sink)) = operators.find(|(_, each)| each.operation == Operation::Sink(Sink::Collect)) else {
+            return Ok(None);
+        };
+        let shape = Shape {
+            columns: sink.columns.clone(),
+            bounded: graph.bounded,
+            updates: sink.updates,
+            shuffled: vertex.inputs.iter().any(|edge| matches!(edge.partitioning, Partitioning::Hash(_))),
+            zone: Zone::parse(&graph.settings.time_zone)?,
+        };
+        Ok(Some(Self::new(shape, format)))
+    }
+
+    fn new(shape: Shape, format: Format) -> Self {
+        let shows_kinds = format == Format::Changelog || (shape.updates && !shape.bounded);
+        let kind_column = shows_kinds.then(|| Field::new("op", TypeKind::Char(2).not_null()));
+        let columns: Vec<Field> = kind_column.into_iter().chain(shape.columns.iter().cloned()).collect();
+        Self {
+            layout: match format {
+                Format::Table if shape.bounded => Box::new(table::Table::measured(columns, shape.shuffled)),
+                Format::Table => Box::new(table::Table::live(columns)),
+                Format::Csv => Box::new(lines::Delimited::csv(columns)),
+                Format::Changelog => Box::new(lines::Delimited::tabs(columns)),
+                Format::Jsonl => Box::new(lines::JsonLines(columns)),
+            },
+            final_table: (shape.updates && !shows_kinds).then(FinalTable::default),
+            cells: RowWriter {
+                columns: shape.columns,
+                zone: shape.zone,
+                shows_kinds,
+                as_json: format == Format::Jsonl,
+            },
+            out: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self) -> Result<(), Stop> {
+        self.layout.begin(&mut self.out);
+        write_out(&mut self.out)
+    }
+
+    pub fn rows(&mut self, chunk: &Chunk) -> Result<(), Stop> {
+        self.cells.write(chunk, |kind, row| match &mut self.final_table {
+            Some(table) => table.apply(kind, row),
+            None => self.layout.row(row, &mut self.out),
+        });
+        write_out(&mut self.out)
+    }
+
+    pub fn finish(mut self) -> Result<(), Stop> {
+        const WRITE_BYTES: usize = 64 << 10;
+        for row in self.final_table.iter().flat_map(FinalTable::rows) {
+            self.layout.row(row, &mut self.out);
+            if self.out.len() >= WRITE_BYTES {
+                write_out(&mut self.out)?;
+            }
+        }
+        self.layout.end(&mut self.out);
+        write_out(&mut self.out)
+    }
+}
+
+/// Prints the answer to SHOW or DESCRIBE as if it were a query's.
+pub fn print_listing(format: Format, names: &[String], rows: &[Vec<Option<String>>]) -> Result<(), Stop> {
+    let ty = TypeKind::STRING.nullable();
+    let column = |at: usize| {
+        let cells: Vec<Value> = rows.iter().map(|row| row[at].clone().map_or(Value::Null, Value::Text)).collect();
+        Value::to_array(&cells, &ty)
+    };
+    let columns = names.iter().map(|name| Field::new(name, ty.clone())).collect();
+    let shape = Shape { columns, bounded: true, updates: false, shuffled: false, zone: Zone::utc() };
+    let mut printer = ResultPrinter::new(shape, format);
+    printer.begin()?;
+    printer.rows(&Chunk::new((0..names.len()).map(column).collect(), rows.len()))?;
+    printer.finish()
+}
+
+pub fn print_text(text: &str) -> Result<(), Stop> {
+    write_out(&mut format!("{}\n", text.trim_end()).into_bytes())
+}
+
+fn write_out(bytes: &mut Vec<u8>) -> Result<(), Stop> {
+    let mut stdout = std::io::stdout().lock();
+    let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
+    bytes.clear();
+    written.map_err(Stop::from_output)
+}

@@ -1,0 +1,55 @@
+//! Everything that goes to standard error: errors, notices, and what a job dropped.
+
+use std::io::{IsTerminal, Write, stderr};
+
+use fuseline_cluster::coordination::Loss;
+use fuseline_frontend::{Severity, Sources};
+use fuseline_plan::Diagnostic;
+
+pub fn line(text: &str) {
+    // With standard error closed there is nobody left to tell.
+    let _ = writeln!(stderr().lock(), "{text}");
+}
+
+pub fn render(sources: &Sources, diagnostic: &Diagnostic, severity: Severity) -> String {
+    let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    sources.render(diagnostic, severity, colour)
+}
+
+/// Renders an error that has no place in a script.
+pub fn error(diagnostic: &Diagnostic) -> String {
+    render(&Sources::default(), diagnostic, Severity::Error)
+}
+
+pub fn notice(diagnostic: &Diagnostic) {
+    line(&render(&Sources::default(), diagnostic, Severity::Notice));
+}
+
+/// A result that leaves rows out must never pass for a whole one.
+pub fn losses(losses: &[Loss]) {
+    for Loss { operator, totals } in losses {
+        if totals.late_rows > 0 {
+            let message = format!(
+                "{operator} dropped {} that came after the window had closed",
+                count(totals.late_rows, "late row")
+            );
+            notice(
+                &Diagnostic::new(message)
+                    .help("to keep such rows, lengthen the watermark's delay or sort the input by time"),
+            );
+        }
+        let dropped = (totals.unreadable_rows > 0)
+            .then(|| format!("dropped {}", count(totals.unreadable_rows, "unreadable row")));
+        let nulled = (totals.unreadable_fields > 0)
+            .then(|| format!("read {} as NULL", count(totals.unreadable_fields, "unreadable field")));
+        let deeds: Vec<String> = dropped.into_iter().chain(nulled).collect();
+        if !deeds.is_empty() {
+            let help = totals.first_unreadable.as_ref().map(|first| format!("the first: {first}"));
+            notice(&Diagnostic { help, ..Diagnostic::new(format!("{operator} {}", deeds.join(" and "))) });
+        }
+    }
+}
+
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,67 @@
+//! The ways in which a command ends early, and the exit status of each.
+
+use std::io;
+use std::process::ExitCode;
+
+use fuseline_expr::{Fault, FaultKind};
+use fuseline_plan::Diagnostic;
+
+use crate::report;
+
+#[derive(Debug)]
+pub enum Stop {
+    /// The script or its job failed, with this rendered message.
+    Failed(String),
+    /// The command line is wrong.
+    Usage(Diagnostic),
+    Interrupted,
+    /// Whoever read our output has seen enough.
+    OutputClosed,
+}
+
+impl Stop {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Diagnostic::new(message).into()
+    }
+
+    pub fn report(&self) {
+        match self {
+            Self::Failed(message) => report::line(message),
+            Self::Usage(diagnostic) => report::line(&report::error(diagnostic)),
+            Self::Interrupted | Self::OutputClosed => {}
+        }
+    }
+
+    pub fn exit(self) -> ExitCode {
+        self.report();
+        ExitCode::from(match self {
+            Self::OutputClosed => 0,
+            Self::Failed(_) => 1,
+            Self::Usage(_) => 2,
+            Self::Interrupted => 130,
+        })
+    }
+
+    /// For an error in writing to standard output.
+    pub fn from_output(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::OutputClosed,
+            _ => Self::failed(format!("cannot write to standard output: {error}")),
+        }
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Failed(report::error(&diagnostic))
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        match fault.kind {
+            FaultKind::OutputClosed => Self::OutputClosed,
+            _ => Diagnostic { help: fault.advice, ..Diagnostic::new(fault.message) }.into(),
+        }
+    }
+}

@@ -1,1 +1,10 @@
 //! End-to-end tests, through the binary.
+
+mod bad_input;
+mod command_line;
+mod conformance;
+mod examples;
+mod plans;
+mod processes;
+mod shell;
+mod support;

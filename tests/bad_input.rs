@@ -1,0 +1,93 @@
+//! What a user is told about a wrong script, a bad row, or rows that were dropped.
+
+use expect_test::{Expect, expect};
+
+use crate::support::{run, table_over};
+
+const CSV: &str = "'format' = 'csv'";
+
+/// Runs a query on a CSV file, and compares the exit status and standard error.
+fn check(content: &str, columns: &str, options: &str, query: &str, status: i32, expected: &Expect) {
+    let (folder, table) = table_over(content, columns, options);
+    for options in [&["-p1"][..], &["-p3", "--workers=2"]] {
+        let errors = run(options, &format!("{table}{query}")).errors(status);
+        expected.assert_eq(&errors.replace(folder.path().to_str().unwrap(), "DIR"));
+    }
+}
+
+#[test]
+fn a_wrong_script_gets_a_caret_and_the_remedy() {
+    let columns = "price INT, ts TIMESTAMP(3)";
+    check("", columns, CSV, "SELECT pirce FROM t", 1, &expect![[r#""#]]);
+    check("", columns, CSV, "SELECT price AS value FROM t", 1, &expect![[r#""#]]);
+    check("", columns, CSV, "SELECT * FROM t /*+ OPTIONS('csv.nul-literal' = '') */", 1, &expect![[r#""#]]);
+    check("", columns, CSV, "SELECT * FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR)", 1, &expect![[r#""#]]);
+}
+
+#[test]
+fn a_bad_row_gets_its_place_and_the_option_that_would_read_it() {
+    check("1,5\n2,NA\n", "id INT, delay INT", CSV, "SELECT * FROM t", 1, &expect![[r#""#]]);
+}
+
+#[test]
+fn a_missing_file_is_named() {
+    check("", "id INT", CSV, "SELECT * FROM t /*+ OPTIONS('path' = 'absent.csv') */", 1, &expect![[r#""#]]);
+}
+
+#[test]
+fn dropped_rows_are_counted() {
+    let lenient = "'format' = 'csv', 'csv.ignore-parse-errors' = 'true'";
+    check("1\nten\n2,3\n4,5\n", "id INT", lenient, "SELECT * FROM t", 0, &expect![[r#""#]]);
+
+    let (_folder, table) = table_over(
+        "2025-01-01 10:00:00\n2025-01-01 12:00:00\n2025-01-01 10:30:00\n2025-01-01 11:30:00\n",
+        "ts TIMESTAMP(3), WATERMARK FOR ts AS ts",
+        CSV,
+    );
+    let query =
+        "SELECT COUNT(*) FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR) GROUP BY window_start, window_end";
+    for options in [&["-p1"][..], &["-p3", "--workers=2"], &["-Dpipeline.batch-size=1"]] {
+        assert!(run(options, &format!("{table}{query}")).errors(0).contains("dropped 2 late rows"));
+    }
+}
+
+#[test]
+fn statements_before_a_wrong_one_have_run() {
+    let finished = run(&["--format=csv"], "SELECT 1 AS a; SELEKT 2; SELECT 3 AS c;");
+    assert_eq!(finished.stdout, "a\n1\n");
+    assert!(finished.errors(1).contains("SELEKT"));
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    let nested = |open: &str, core: &str, close: &str| format!("{}{core}{}", open.repeat(10_000), close.repeat(10_000));
+    let expressions = [
+        nested("(", "1", ")"),
+        nested("NOT ", "TRUE", ""),
+        nested("ABS(", "1", ")"),
+        nested("", "1", " + 1"),
+        nested("CASE WHEN TRUE THEN ", "1", " END"),
+    ];
+    for expression in expressions {
+        assert!(run(&[], &format!("SELECT {expression}")).errors(1).contains("deep"));
+        let flow = format!("sequence(1, 1) |> map({expression} as x) |> print();");
+        assert!(run(&["--lang=flow"], &flow).errors(1).contains("deep"));
+    }
+    assert!(run(&[], &nested("SELECT * FROM (", "SELECT 1", ")")).errors(1).contains("deep"));
+}
+
+#[test]
+fn long_lists_and_chains_work() {
+    let (_folder, table) = table_over("7\n-1\n", "n INT", CSV);
+    let terms =
+        |count: usize, term: fn(usize) -> String, joint: &str| (0..count).map(term).collect::<Vec<_>>().join(joint);
+    let queries = [
+        format!("SELECT n FROM t WHERE n IN ({})", terms(10_000, |n| n.to_string(), ", ")),
+        format!("SELECT n FROM t WHERE {}", terms(1_000, |n| format!("n = {n}"), " OR ")),
+        format!("SELECT n FROM t WHERE {} > 0", terms(1_000, |_| "n".into(), " + ")),
+        format!("SELECT n FROM (VALUES {}) AS v (n) WHERE n = 7", terms(10_000, |n| format!("({n})"), ", ")),
+    ];
+    for query in queries {
+        assert_eq!(run(&["--format=csv", "-p2", "--workers=2"], &format!("{table}{query}")).output(), "n\n7\n");
+    }
+}

@@ -8,6 +8,8 @@ mod explain;
 mod label;
 mod physical;
 mod rewrite;
+#[cfg(test)]
+mod tests;
 
 use fuseline_expr::{Context, Zone};
 use fuseline_plan::{Connectors, Diagnostic, JobGraph, JobSettings, LogicalGraph};

@@ -1,7 +1,7 @@
 //! Dissolves unions and partitioners into the edges between operators.
 
 use fuseline_expr::Field;
-use fuseline_plan::{Diagnostic, LogicalGraph, Node, NodeKind, Partitioning, Span};
+use fuseline_plan::{Diagnostic, LogicalGraph, Node, NodeKind, Span};
 
 use super::{Edge, Operator};
 use crate::rewrite::consumer_counts;
@@ -10,7 +10,6 @@ use crate::rewrite::consumer_counts;
 const MAX_UNION_EDGES: usize = 20_000;
 
 pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic> {
-    refuse_partitioner_after_key_by(&graph)?;
     let mut readers_left = consumer_counts(&graph);
     let mut operators: Vec<Operator> = Vec::new();
     // For each node, the edges that a reader of it gets.
@@ -56,20 +55,4 @@ fn too_many_edges(span: Option<Span>) -> Diagnostic {
         .at(span)
         .label("the limit is passed here")
         .help("a union makes an edge for each stream in it, so uniting a union with itself doubles them; unite fewer")
-}
-
-fn refuse_partitioner_after_key_by(graph: &LogicalGraph) -> Result<(), Diagnostic> {
-    let is_key_by = |node: &Node| matches!(node.kind, NodeKind::Repartition(Partitioning::Hash(_)));
-    for node in graph.nodes.iter().filter(|node| !is_key_by(node)) {
-        if let NodeKind::Repartition(partitioning) = &node.kind
-            && is_key_by(&graph.nodes[node.inputs[0]])
-        {
-            let stage = partitioning.strategy().to_string().to_lowercase();
-            return Err(Diagnostic::new(format!("`{stage}()` cannot follow `key_by`"))
-                .at(node.span)
-                .label("this would undo the partitioning by key")
-                .help(format!("remove `{stage}()` to keep each key on one subtask, or remove `key_by`")));
-        }
-    }
-    Ok(())
 }

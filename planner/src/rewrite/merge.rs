@@ -3,10 +3,10 @@
 //! Merging is what brings a filter next to a union or a source. Calcs that stay apart are still
 //! fused into one loop by the worker, so declining to merge costs little.
 
-use fuseline_expr::{Expr, ExprKind, MAX_DEPTH, TypeKind, build};
+use fuseline_expr::{Expr, ExprKind, Field, MAX_DEPTH, TypeKind, build};
 use fuseline_plan::{Calc, LogicalGraph, Node, Operation};
 
-use super::graph::{consumer_counts, drop_unused, free_calc, is_free, rebuild};
+use super::graph::{consumer_counts, drop_unused, free_calc, rebuild};
 use super::references::{visit_columns, weight};
 
 /// The heaviest Calc that is merged into the next. It keeps a long run of Calcs linear to plan.
@@ -37,25 +37,24 @@ pub fn drop_identities(graph: LogicalGraph) -> LogicalGraph {
     rebuild(graph, |rebuilt, _, node| {
         let Some(calc) = free_calc(&node) else { return rebuilt.add(node) };
         let input = &mut rebuilt.nodes[node.inputs[0]];
+        name_results(input, calc, &node.columns);
         let passes_all = calc.projection.iter().map(Expr::as_column).eq((0..input.columns.len()).map(Some));
-        if calc.filter.is_some() || !passes_all {
-            return rebuilt.add(node);
-        }
-        name_results(input, &node);
-        node.inputs[0]
+        if calc.filter.is_none() && passes_all { node.inputs[0] } else { rebuilt.add(node) }
     })
 }
 
-/// Lets EXPLAIN show an aggregate's results under their aliases. Keys keep their names, which are
-/// part of its uid.
-fn name_results(aggregate: &mut Node, aliases: &Node) {
+/// Lets EXPLAIN show an aggregate's results under the aliases that a Calc gives them. Keys keep their
+/// names, which are part of its uid.
+fn name_results(aggregate: &mut Node, calc: &Calc, aliases: &[Field]) {
     let results = match aggregate.operation() {
         Some(Operation::Aggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),
         Some(Operation::WindowAggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),
         _ => return,
     };
-    if is_free(aggregate) {
-        results.for_each(|at| aggregate.columns[at].name.clone_from(&aliases.columns[at].name));
+    for (expr, alias) in calc.projection.iter().zip(aliases) {
+        if let Some(at) = expr.as_column().filter(|at| results.contains(at)) {
+            aggregate.columns[at].name.clone_from(&alias.name);
+        }
     }
 }
 

@@ -54,12 +54,12 @@ fn each_switch_gives_its_reason() {
         1,
         "set 'pipeline.operator-chaining.enabled' = 'false'; sequence(1, 9) |> print();",
         expect![[r#"
-        chain-1 x1 in default
-          sequence: datagen; reads n
-        chain-2 x1 in default
-          <- FORWARD() from sequence: pipeline.operator-chaining.enabled is false
-          print: print; writes n
-    "#]],
+            chain-1 x1 in default
+              sequence: datagen; reads n
+            chain-2 x1 in default
+              <- FORWARD() from sequence: pipeline.operator-chaining.enabled is false
+              print: print; writes n
+        "#]],
     );
 }
 
@@ -104,16 +104,16 @@ fn a_window_without_a_key_is_serial() {
         2,
         "from(bid) |> window(tumble(INTERVAL '1' MINUTE)) |> aggregate(count(*) as n) |> print();",
         expect![[r#"
-        chain-1 x2 in default
-          from(bid): filesystem · csv · bid.csv; reads ts (1 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
-        chain-2 x1 in default
-          <- GLOBAL() from from(bid): the script asks for global()
-          aggregate: TUMBLE 1 min on ts; COUNT(*) AS n
-          Project: SELECT n
-        chain-3 x2 in default
-          <- REBALANCE() from Project: parallelism changes from 1 to 2
-          print: print; writes n
-    "#]],
+            chain-1 x2 in default
+              from(bid): filesystem · csv · bid.csv; reads ts (1 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
+            chain-2 x1 in default
+              <- GLOBAL() from from(bid): the script asks for global()
+              aggregate: TUMBLE 1 min on ts; COUNT(*) AS n
+              Project: SELECT n
+            chain-3 x2 in default
+              <- REBALANCE() from Project: parallelism changes from 1 to 2
+              print: print; writes n
+        "#]],
     );
 }
 
@@ -144,48 +144,48 @@ fn impossible_topologies_are_refused() {
         2,
         "sequence(1, 9) |> forward() |> print() @parallelism(3);",
         expect![[r#"
-        error: `forward()` needs equal parallelism, but `sequence` has 2 and `print` has 3
-        help: give both the same `@parallelism`, or use `rescale()` or `rebalance()`
-    "#]],
+            error: `forward()` needs equal parallelism, but `sequence` has 2 and `print` has 3
+            help: give both the same `@parallelism`, or use `rescale()` or `rebalance()`
+        "#]],
     );
     check(
         2,
         "socket('localhost', 7777) @parallelism(2) |> print();",
         expect![[r#"
-        error: `socket` cannot have parallelism 2: only one subtask can read this source
-        help: leave it at 1; the operators after it can be parallel
-    "#]],
+            error: `socket` cannot have parallelism 2: only one subtask can read this source
+            help: leave it at 1; the operators after it can be parallel
+        "#]],
     );
     check(
         2,
         "sequence(1, 9) |> key_by(n) |> rebalance() |> print();",
         expect![[r#"
-        error: `rebalance()` cannot follow `key_by`
-        help: remove one of the two
-    "#]],
+            error: `rebalance()` cannot follow `key_by`
+            help: remove one of the two
+        "#]],
     );
     check(
         2,
         "sequence(1, 9) |> print() @parallelism(0);",
         expect![[r#"
-        error: parallelism cannot be 0
-        help: use a number from 1 to 32768
-    "#]],
+            error: parallelism cannot be 0
+            help: use a number from 1 to 32768
+        "#]],
     );
     check(
         2,
         "sequence(1, 9) |> print() @parallelism(32769);",
         expect![[r#"
-        error: parallelism cannot be 32769
-        help: use a number from 1 to 32768
-    "#]],
+            error: parallelism cannot be 32769
+            help: use a number from 1 to 32768
+        "#]],
     );
     check(
         2,
         "sequence(1, 9) @uid('x') |> print() @uid('x');",
         expect![[r#"
-        error: two operators have the uid `x`
-        help: a uid names one operator's state; give each its own
-    "#]],
+            error: two operators have the uid `x`
+            help: a uid names one operator's state; give each its own
+        "#]],
     );
 }

@@ -26,9 +26,9 @@ fn doubling_unions_meet_the_edge_limit() {
         1,
         &format!("let s0 = sequence(1, 9); {doublings} s64 |> print();"),
         expect![[r#"
-        error: the unions of this job make more than 20000 edges
-        help: a union makes an edge for each stream in it, so uniting a union with itself doubles them; unite fewer
-    "#]],
+            error: the unions of this job make more than 20000 edges
+            help: a union makes an edge for each stream in it, so uniting a union with itself doubles them; unite fewer
+        "#]],
     );
 }
 

@@ -24,13 +24,13 @@ fn counting_reads_no_column() {
         1,
         "SELECT COUNT(*) AS n FROM t WHERE 1 = 1",
         expect![[r#"
-        chain-1 x1 in default
-          Source(t): filesystem · csv · t.csv; reads no columns (0 of 3 columns)
-        chain-2 x1 in default
-          <- GLOBAL() from Source(t): one subtask must see every row
-          Aggregate: COUNT(*) AS n
-          Collect: returns n
-    "#]],
+            chain-1 x1 in default
+              Source(t): filesystem · csv · t.csv; reads no columns (0 of 3 columns)
+            chain-2 x1 in default
+              <- GLOBAL() from Source(t): one subtask must see every row
+              Aggregate: COUNT(*) AS n
+              Collect: returns n
+        "#]],
     );
 }
 
@@ -40,14 +40,14 @@ fn unused_aggregate_calls_are_dropped() {
         1,
         "SELECT high FROM (SELECT a, MIN(s) AS low, MAX(b) AS high FROM t GROUP BY a)",
         expect![[r#"
-        chain-1 x1 in default
-          Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
-        chain-2 x1 in default
-          <- HASH(a) from Source(t): rows with the same key must meet in one subtask
-          Aggregate: GROUP BY a; MAX(b) AS high
-          Project: SELECT high
-          Collect: returns high
-    "#]],
+            chain-1 x1 in default
+              Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
+            chain-2 x1 in default
+              <- HASH(a) from Source(t): rows with the same key must meet in one subtask
+              Aggregate: GROUP BY a; MAX(b) AS high
+              Project: SELECT high
+              Collect: returns high
+        "#]],
     );
 }
 
@@ -57,11 +57,11 @@ fn a_null_filter_still_shields_a_later_one_that_can_fail() {
         1,
         "SELECT a FROM (SELECT * FROM t WHERE b > 0) WHERE CAST(s AS INT) > 1",
         expect![[r#"
-        chain-1 x1 in default
-          Source(t): filesystem · csv · t.csv; reads a, b, s; WHERE NOT ((b > 0) IS DISTINCT FROM TRUE) AND CAST(s AS INT) > 1
-          Project: SELECT a
-          Collect: returns a
-    "#]],
+            chain-1 x1 in default
+              Source(t): filesystem · csv · t.csv; reads a, b, s; WHERE NOT ((b > 0) IS DISTINCT FROM TRUE) AND CAST(s AS INT) > 1
+              Project: SELECT a
+              Collect: returns a
+        "#]],
     );
 }
 
@@ -71,12 +71,12 @@ fn a_random_value_is_not_computed_twice() {
         1,
         "SELECT r FROM (SELECT RAND() AS r FROM t) WHERE r < 0.5",
         expect![[r#"
-        chain-1 x1 in default
-          Source(t): filesystem · csv · t.csv; reads no columns (0 of 3 columns)
-          Project: SELECT RAND() AS r
-          Filter: WHERE r < 0.5
-          Collect: returns r
-    "#]],
+            chain-1 x1 in default
+              Source(t): filesystem · csv · t.csv; reads no columns (0 of 3 columns)
+              Project: SELECT RAND() AS r
+              Filter: WHERE r < 0.5
+              Collect: returns r
+        "#]],
     );
 }
 
@@ -126,7 +126,8 @@ fn a_shared_source_keeps_what_any_reader_needs() {
 fn a_hop_aggregate_reads_unassigned_rows() {
     check(
         1,
-        "SELECT window_end, bidder, SUM(price) AS total FROM HOP(TABLE bid, DESCRIPTOR(ts), INTERVAL '5' SECOND, INTERVAL '1' MINUTE)
+        "SELECT window_end, bidder, SUM(price) AS total
+         FROM HOP(TABLE bid, DESCRIPTOR(ts), INTERVAL '5' SECOND, INTERVAL '1' MINUTE)
          WHERE price > 0 GROUP BY window_start, window_end, bidder",
         expect![[r#"
             chain-1 x1 in default
@@ -194,10 +195,10 @@ fn a_lone_tumble_becomes_arithmetic() {
         1,
         "SELECT auction, window_start FROM TUMBLE(TABLE bid, DESCRIPTOR(ts), INTERVAL '1' MINUTE)",
         expect![[r#"
-        chain-1 x1 in default
-          Source(bid): filesystem · csv · bid.csv; reads auction, ts (2 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
-          Project: SELECT auction, WINDOW_START(ts, INTERVAL '1' MINUTE) AS window_start
-          Collect: returns auction, window_start
-    "#]],
+            chain-1 x1 in default
+              Source(bid): filesystem · csv · bid.csv; reads auction, ts (2 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
+              Project: SELECT auction, WINDOW_START(ts, INTERVAL '1' MINUTE) AS window_start
+              Collect: returns auction, window_start
+        "#]],
     );
 }

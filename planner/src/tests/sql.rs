@@ -10,13 +10,13 @@ fn a_group_by_is_hashed_even_at_parallelism_one() {
         1,
         "SELECT a, SUM(b) AS total FROM t GROUP BY a",
         expect![[r#"
-        chain-1 x1 in default
-          Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
-        chain-2 x1 in default
-          <- HASH(a) from Source(t): rows with the same key must meet in one subtask
-          Aggregate: GROUP BY a; SUM(b) AS total
-          Collect: returns a, total
-    "#]],
+            chain-1 x1 in default
+              Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
+            chain-2 x1 in default
+              <- HASH(a) from Source(t): rows with the same key must meet in one subtask
+              Aggregate: GROUP BY a; SUM(b) AS total
+              Collect: returns a, total
+        "#]],
     );
 }
 
@@ -26,15 +26,15 @@ fn a_global_aggregate_is_pre_aggregated_and_then_stays_serial() {
         4,
         "SELECT AVG(b) + 1 AS mean FROM t",
         expect![[r#"
-        chain-1 x4 in default
-          Source(t): filesystem · csv · t.csv; reads b (1 of 3 columns)
-          PreAggregate: partial AVG(b)
-        chain-2 x1 in default
-          <- GLOBAL() from PreAggregate: one subtask must see every row
-          Aggregate: merges the parts of avg$0
-          Project: SELECT avg$0 + 1 AS mean
-          Collect: returns mean
-    "#]],
+            chain-1 x4 in default
+              Source(t): filesystem · csv · t.csv; reads b (1 of 3 columns)
+              PreAggregate: partial AVG(b)
+            chain-2 x1 in default
+              <- GLOBAL() from PreAggregate: one subtask must see every row
+              Aggregate: merges the parts of avg$0
+              Project: SELECT avg$0 + 1 AS mean
+              Collect: returns mean
+        "#]],
     );
 }
 
@@ -63,18 +63,18 @@ fn a_maximum_over_updates_is_not_pre_aggregated() {
         2,
         "SELECT MAX(n) AS top FROM (SELECT a, COUNT(*) AS n FROM t GROUP BY a)",
         expect![[r#"
-        chain-1 x2 in default
-          Source(t): filesystem · csv · t.csv; reads a (1 of 3 columns)
-          PreAggregate: GROUP BY a; partial COUNT(*)
-        chain-2 x2 in default
-          <- HASH(a) from PreAggregate: rows with the same key must meet in one subtask
-          Aggregate: GROUP BY a; merges the parts of n
-          Project: SELECT n
-        chain-3 x1 in default
-          <- GLOBAL() from Project: one subtask must see every row
-          Aggregate #2: MAX(n) AS top
-          Collect: returns top
-    "#]],
+            chain-1 x2 in default
+              Source(t): filesystem · csv · t.csv; reads a (1 of 3 columns)
+              PreAggregate: GROUP BY a; partial COUNT(*)
+            chain-2 x2 in default
+              <- HASH(a) from PreAggregate: rows with the same key must meet in one subtask
+              Aggregate: GROUP BY a; merges the parts of n
+              Project: SELECT n
+            chain-3 x1 in default
+              <- GLOBAL() from Project: one subtask must see every row
+              Aggregate #2: MAX(n) AS top
+              Collect: returns top
+        "#]],
     );
 }
 
@@ -84,11 +84,11 @@ fn values_keep_their_order() {
         4,
         "SELECT x + 1 AS y FROM (VALUES (1), (2)) AS v(x)",
         expect![[r#"
-        chain-1 x1 in default
-          Values: 2 rows of EXPR$0
-          Project: SELECT EXPR$0 + 1 AS y
-          Collect: returns y
-    "#]],
+            chain-1 x1 in default
+              Values: 2 rows of EXPR$0
+              Project: SELECT EXPR$0 + 1 AS y
+              Collect: returns y
+        "#]],
     );
 }
 
@@ -98,13 +98,13 @@ fn work_after_a_socket_is_spread() {
         4,
         "SELECT UPPER(line) AS loud FROM lines",
         expect![[r#"
-        chain-1 x1 in default
-          Source(lines): socket · raw · localhost; reads line
-        chain-2 x4 in default
-          <- REBALANCE() from Source(lines): parallelism changes from 1 to 4
-          Project: SELECT UPPER(line) AS loud
-          Collect: returns loud
-    "#]],
+            chain-1 x1 in default
+              Source(lines): socket · raw · localhost; reads line
+            chain-2 x4 in default
+              <- REBALANCE() from Source(lines): parallelism changes from 1 to 4
+              Project: SELECT UPPER(line) AS loud
+              Collect: returns loud
+        "#]],
     );
 }
 
@@ -129,13 +129,13 @@ fn updates_are_never_rebalanced() {
         2,
         "from(accounts) |> map(balance) |> rebalance() |> print();",
         expect![[r#"
-        chain-1 x2 in default
-          from(accounts): filesystem · debezium-json · accounts.json; reads balance (1 of 2 columns)
-          map: SELECT balance
-        chain-2 x2 in default
-          <- HASH(balance) from map: the script asks for rebalance(), and a retraction must follow its row
-          print: print; writes balance
-    "#]],
+            chain-1 x2 in default
+              from(accounts): filesystem · debezium-json · accounts.json; reads balance (1 of 2 columns)
+              map: SELECT balance
+            chain-2 x2 in default
+              <- HASH(balance) from map: the script asks for rebalance(), and a retraction must follow its row
+              print: print; writes balance
+        "#]],
     );
 }
 
@@ -145,25 +145,25 @@ fn what_cannot_take_updates_names_their_cause() {
         1,
         "INSERT INTO file SELECT a, COUNT(*) FROM t GROUP BY a",
         expect![[r#"
-        error: `file` can only append rows, but this result updates: the aggregate by `a` retracts its result whenever a row changes it
-        help: write to a sink that takes updates, such as the `print` connector; or aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once
-    "#]],
+            error: `file` can only append rows, but this result updates: the aggregate by `a` retracts its result whenever a row changes it
+            help: write to a sink that takes updates, such as the `print` connector; or aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once
+        "#]],
     );
     check(
         1,
         "INSERT INTO file SELECT id, balance FROM accounts",
         expect![[r#"
-        error: `file` can only append rows, but this result updates: the table `accounts` is a changelog, with updates and deletes
-        help: write to a sink that takes updates, such as the `print` connector; or read a table whose format only inserts
-    "#]],
+            error: `file` can only append rows, but this result updates: the table `accounts` is a changelog, with updates and deletes
+            help: write to a sink that takes updates, such as the `print` connector; or read a table whose format only inserts
+        "#]],
     );
     check(
         1,
         "from(accounts) |> key_by(id) |> sum(balance) |> print();",
         expect![[r#"
-        error: `sum` needs an append-only input, but this one updates: the table `accounts` is a changelog, with updates and deletes
-        help: use SQL's GROUP BY, which takes updates; or read a table whose format only inserts
-    "#]],
+            error: `sum` needs an append-only input, but this one updates: the table `accounts` is a changelog, with updates and deletes
+            help: use SQL's GROUP BY, which takes updates; or read a table whose format only inserts
+        "#]],
     );
 }
 
@@ -173,9 +173,9 @@ fn parallelism_is_bounded_by_the_key_groups() {
         9,
         "SET 'pipeline.max-parallelism' = '8'; SELECT a FROM t",
         expect![[r#"
-        error: `Source(t)` has parallelism 9, above the maximum of 8
-        help: lower the parallelism, or raise 'pipeline.max-parallelism'
-    "#]],
+            error: `Source(t)` has parallelism 9, above the maximum of 8
+            help: lower the parallelism, or raise 'pipeline.max-parallelism'
+        "#]],
     );
 }
 

@@ -1,6 +1,6 @@
 //! The job graph as text: a box for each chain, under the edges that lead into it.
 
-use fuseline_plan::{JobEdge, Operation, Vertex, VertexId};
+use fuseline_plan::{Compilation, JobEdge, Operation, Source, Vertex, VertexId};
 use unicode_width::UnicodeWidthStr;
 
 use super::layout::{pad, printable, shorten, wrap};
@@ -130,13 +130,17 @@ fn remarks(plan: &Plan, id: VertexId, at: usize, readers: &[VertexId]) -> Vec<St
         let verb = if matches!(operator.operation, Operation::Sink(_)) { "takes" } else { "emits" };
         remarks.push(format!("± {verb} updates"));
     }
-    if let Some(compilation) = plan.compilation(id, at) {
-        match (compilation.compiled, compilation.note.as_str()) {
-            (true, "") => remarks.push("» compiled".into()),
-            (true, note) => remarks.push(format!("» compiled: {note}")),
-            (false, "") => {}
-            (false, note) => remarks.push(format!("· not compiled: {note}")),
+    // That a connector is not compiled goes without saying.
+    let only_moves_rows = matches!(
+        operator.operation,
+        Operation::Source(Source { filter: None, .. }) | Operation::Values(_) | Operation::Sink(_)
+    );
+    match plan.compilation(id, at) {
+        Some(Compilation { compiled: true, note, .. }) => remarks.push(format!("» {note}")),
+        Some(Compilation { note, .. }) if !note.is_empty() && !only_moves_rows => {
+            remarks.push(format!("· not compiled: {note}"));
         }
+        _ => {}
     }
     if !readers.is_empty() {
         remarks.push(format!("→ {}", readers.iter().map(|id| chain_name(*id)).collect::<Vec<_>>().join(", ")));

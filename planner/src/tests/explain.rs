@@ -12,7 +12,7 @@ fn explain(script: &str, detail: ExplainDetail) -> String {
     let (logical, job) = try_plan(2, script).unwrap();
     let compilation = |operator: &JobOperator| match operator.operation {
         Operation::Calc(_) => {
-            Compilation { compiled: true, note: "one loop".into(), ir: Some("function u0:0()".into()) }
+            Compilation { compiled: true, note: "compiled".into(), ir: Some("function u0:0()".into()) }
         }
         Operation::Unnest(_) => Compilation { compiled: false, note: "works on collections".into(), ir: None },
         _ => Compilation::default(),
@@ -40,7 +40,7 @@ fn the_picture_shows_chains_and_every_section() {
             │ │               WATERMARK FOR ts AS ts - INTERVAL '5' SECOND      │
             │ │               WHERE auction > 100                               │
             │ ● Project       SELECT bidder, price                              │
-            │ │               » compiled: one loop                              │
+            │ │               » compiled                                        │
             │ ● PreAggregate  GROUP BY bidder                                   │
             │                 partial SUM(price)                                │
             ╰─┬─────────────────────────────────────────────────────────────────╯
@@ -53,7 +53,7 @@ fn the_picture_shows_chains_and_every_section() {
             │ │               ± emits updates                                   │
             │ ● Project #2    SELECT bidder, sum$0 * 2 AS total                 │
             │ │               ± emits updates                                   │
-            │ │               » compiled: one loop                              │
+            │ │               » compiled                                        │
             │ ● Collect       returns bidder, total                             │
             │                 ± takes updates                                   │
             ╰───────────────────────────────────────────────────────────────────╯
@@ -112,7 +112,7 @@ fn the_picture_shows_forks_and_unions() {
             │ ├─● discard   blackhole                            │
             │ │             writes line, word                    │
             │ ● two\nlines  WHERE CHAR_LENGTH(word) > 3          │
-            │ │             » compiled: one loop                 │
+            │ │             » compiled                           │
             │ │             → chain 3                            │
             │ ● print_err   print                                │
             │               writes line, word                    │

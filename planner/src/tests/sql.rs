@@ -196,6 +196,10 @@ fn an_edited_query_keeps_the_uid_of_its_state() {
     assert_eq!(original, uid(4, "SELECT SUM(b), a, COUNT(*) FROM t WHERE s <> '' GROUP BY a"));
     assert_ne!(original, uid(1, "SELECT b, COUNT(*) FROM t GROUP BY b"));
     assert_ne!(original, uid(1, "SELECT a, COUNT(*) FROM screen GROUP BY a"));
+
+    let computed = uid(1, "SELECT COUNT(*) FROM t GROUP BY a + 1");
+    assert_eq!(computed, uid(4, "SELECT MAX(c) FROM (SELECT s, b AS c, a, b FROM t) GROUP BY a + 1"));
+    assert_ne!(computed, uid(1, "SELECT COUNT(*) FROM t GROUP BY a + 2"));
 }
 
 #[test]

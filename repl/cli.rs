@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
+use fuseline_cluster::ClusterUrl;
 use fuseline_plan::{ExplainDetail, ExplainFormat};
+use fuseline_worker::protocol::JobId;
 
 use crate::output::Format;
 
@@ -28,12 +30,44 @@ pub enum Command {
         script: ScriptArgs,
         #[command(flatten)]
         execution: ExecutionArgs,
+        /// Print each job's id, and leave the job running on the cluster
+        #[arg(short, long, requires = "url")]
+        detached: bool,
     },
     /// Show the job graph of a script's last job, and run nothing
     Explain(ExplainArgs),
-    /// A worker of a run with --workers
-    #[command(hide = true)]
+    /// Run the coordinators and the REST API of a standing cluster, in the foreground
+    Jobmanager(SettingArgs),
+    /// Run a worker of a standing cluster, in the foreground
     Taskmanager(WorkerArgs),
+    /// List the jobs of a cluster that have not ended
+    List {
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        /// Also list the ended jobs that the cluster remembers
+        #[arg(short, long)]
+        all: bool,
+        /// How the list is printed
+        #[arg(long, default_value = "table")]
+        format: Format,
+    },
+    /// Cancel a job on a cluster, and wait until it has stopped
+    Cancel {
+        #[command(flatten)]
+        cluster: ClusterArgs,
+        /// The job's id, as `run -d` and `list` print it
+        #[arg(value_name = "ID")]
+        job: JobId,
+    },
+}
+
+#[derive(Args)]
+pub struct ClusterArgs {
+    /// The cluster's REST address [default: 'rest.address' and 'rest.port', localhost:8081]
+    #[arg(short = 'm', long = "jobmanager", value_name = "URL")]
+    pub url: Option<ClusterUrl>,
+    #[command(flatten)]
+    pub settings: SettingArgs,
 }
 
 #[derive(Args)]
@@ -52,10 +86,16 @@ pub enum Lang {
 }
 
 #[derive(Args)]
-pub struct SettingArgs {
-    /// The default parallelism [default: the number of cores]
+pub struct SubmissionArgs {
+    /// The default parallelism [default: the cluster's, or in a local run the number of cores]
     #[arg(short, long, value_name = "N")]
     pub parallelism: Option<u32>,
+    #[command(flatten)]
+    pub settings: SettingArgs,
+}
+
+#[derive(Args)]
+pub struct SettingArgs {
     /// A setting; may be repeated
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub define: Vec<(String, String)>,
@@ -67,7 +107,10 @@ pub struct SettingArgs {
 #[derive(Args)]
 pub struct ExecutionArgs {
     #[command(flatten)]
-    pub settings: SettingArgs,
+    pub submission: SubmissionArgs,
+    /// Submit to the cluster with this REST address
+    #[arg(short = 'm', long = "jobmanager", value_name = "URL", conflicts_with = "workers")]
+    pub url: Option<ClusterUrl>,
     /// Run the tasks in this many worker processes
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_WORKERS))]
     pub workers: Option<u32>,
@@ -81,7 +124,7 @@ pub struct ExplainArgs {
     #[command(flatten)]
     pub script: ScriptArgs,
     #[command(flatten)]
-    pub settings: SettingArgs,
+    pub submission: SubmissionArgs,
     /// How the plan is printed
     #[arg(long, default_value = "text")]
     format: PlanFormat,
@@ -105,14 +148,11 @@ enum PlanFormat {
 
 #[derive(Args)]
 pub struct WorkerArgs {
-    #[arg(long)]
-    pub parent: SocketAddr,
-    #[arg(long)]
-    pub id: String,
-    #[arg(long)]
-    pub slots: u32,
-    #[arg(long)]
-    pub memory: u64,
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// The RPC address of the process that started this worker, and that it ends with
+    #[arg(long, hide = true, conflicts_with = "url")]
+    pub parent: Option<SocketAddr>,
 }
 
 impl ExplainArgs {

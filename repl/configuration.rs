@@ -1,51 +1,106 @@
-//! Gathers the settings that a session starts with. Later ones win: the machine's, the config
-//! file's, `-D`, `-p`.
+//! Gathers the settings that a process starts with.
+//!
+//! Later ones win: the machine's, the cluster's, the config file's, FUSELINE_TOKEN, `-D`, `-p`.
 
 use std::path::Path;
 
-use fuseline_cluster::LocalConfig;
 use fuseline_cluster::coordination::CoordinatorConfig;
+use fuseline_cluster::provider::TOKEN_VARIABLE;
+use fuseline_cluster::{Client, ClusterUrl};
 use fuseline_expr::Zone;
 use fuseline_frontend::Settings;
 use fuseline_plan::Diagnostic;
+use fuseline_worker::Token;
 use serde_json::Value;
 
-use crate::cli::SettingArgs;
+use crate::cli::{ClusterArgs, SettingArgs, SubmissionArgs};
 use crate::stop::Stop;
-use crate::{report, script, worker};
+use crate::{report, script};
 
-pub fn submitted_settings(arguments: &SettingArgs) -> Result<Settings, Stop> {
+/// What the user has said, and nothing else.
+pub fn given(arguments: &SettingArgs) -> Result<Settings, Stop> {
     let mut settings = Settings::default();
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    apply(&mut settings, "parallelism.default", &cores.to_string())?;
-    if let Some(zone) = Zone::system_name() {
-        apply(&mut settings, "table.local-time-zone", &zone)?;
-    }
+    let from = |origin: String| {
+        move |error: Diagnostic| Diagnostic { message: format!("{origin}: {}", error.message), ..error }
+    };
     if let Some(path) = &arguments.config {
         for (key, value) in read_config(path)? {
-            let in_file =
-                |error: Diagnostic| Diagnostic { message: format!("{}: {}", path.display(), error.message), ..error };
-            apply(&mut settings, &key, &value).map_err(in_file)?;
+            apply(&mut settings, &key, &value).map_err(from(path.display().to_string()))?;
         }
     }
-    let parallelism = arguments.parallelism.map(|count| ("parallelism.default".to_string(), count.to_string()));
-    for (key, value) in arguments.define.iter().chain(&parallelism) {
+    if let Some(token) = std::env::var_os(TOKEN_VARIABLE).filter(|token| !token.is_empty()) {
+        apply(&mut settings, "security.token", &token.to_string_lossy()).map_err(from(TOKEN_VARIABLE.into()))?;
+    }
+    for (key, value) in &arguments.define {
         apply(&mut settings, key, value).map_err(Stop::Usage)?;
     }
     Ok(settings.settled())
 }
 
-pub fn local_cluster(settings: &Settings, workers: Option<u32>) -> LocalConfig {
-    LocalConfig {
-        coordinator: CoordinatorConfig {
-            heartbeat_interval: settings.duration("heartbeat.interval"),
-            heartbeat_timeout: settings.duration("heartbeat.timeout"),
-            spread_slots: true,
-        },
-        memory: settings.size("taskmanager.memory.process.size").unwrap_or_else(fuseline_cluster::default_memory),
-        processes: workers.unwrap_or(0),
-        command: worker::command,
+pub fn for_local_run(arguments: &SubmissionArgs) -> Result<Settings, Stop> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Ok(in_system_zone(submitted(arguments)?.or("parallelism.default", &cores.to_string())))
+}
+
+/// Also reaches the cluster, as its settings are those that count where the user has given none.
+pub fn for_cluster(arguments: &SubmissionArgs, url: &ClusterUrl) -> Result<(Settings, Client), Stop> {
+    let mut settings = submitted(arguments)?;
+    let client = Client::new(url.clone(), token(&settings));
+    client.greet()?;
+    for entry in client.get::<Vec<Value>>("/jobmanager/config")? {
+        settings = settings.or(entry["key"].as_str().unwrap_or_default(), entry["value"].as_str().unwrap_or_default());
     }
+    Ok((in_system_zone(settings), client))
+}
+
+pub fn in_system_zone(settings: Settings) -> Settings {
+    Zone::system_name().iter().fold(settings, |settings, zone| settings.or("table.local-time-zone", zone))
+}
+
+/// A client of the cluster that the arguments name, which has answered.
+pub fn client(arguments: &ClusterArgs) -> Result<Client, Stop> {
+    let client = unreached_client(arguments, &given(&arguments.settings)?);
+    client.greet()?;
+    Ok(client)
+}
+
+pub fn unreached_client(arguments: &ClusterArgs, settings: &Settings) -> Client {
+    let configured = || ClusterUrl { host: settings.text("rest.address").into(), port: settings.port("rest.port") };
+    Client::new(arguments.url.clone().unwrap_or_else(configured), token(settings))
+}
+
+pub fn token(settings: &Settings) -> Token {
+    Token::new(settings.text("security.token"))
+}
+
+pub fn memory(settings: &Settings) -> u64 {
+    settings.size("taskmanager.memory.process.size").unwrap_or_else(fuseline_cluster::default_memory)
+}
+
+pub fn coordinator(settings: &Settings) -> Result<CoordinatorConfig, Stop> {
+    let [heartbeat_interval, heartbeat_timeout] =
+        ["heartbeat.interval", "heartbeat.timeout"].map(|key| settings.duration(key));
+    if heartbeat_timeout < heartbeat_interval {
+        let message = format!(
+            "'heartbeat.timeout', {heartbeat_timeout:?}, is shorter than 'heartbeat.interval', {heartbeat_interval:?}"
+        );
+        return Err(Stop::Usage(Diagnostic::new(message).help("let several heartbeats fit into the timeout")));
+    }
+    Ok(CoordinatorConfig {
+        heartbeat_interval,
+        heartbeat_timeout,
+        spread_slots: !settings.is("taskmanager.load-balance.mode", "NONE"),
+        history: settings.count("jobstore.max-capacity").unwrap_or(1) as usize,
+        scaling: None,
+    })
+}
+
+fn submitted(arguments: &SubmissionArgs) -> Result<Settings, Stop> {
+    let mut settings = given(&arguments.settings)?;
+    if let Some(parallelism) = arguments.parallelism {
+        apply(&mut settings, "parallelism.default", &parallelism.to_string()).map_err(Stop::Usage)?;
+    }
+    Ok(settings.settled())
 }
 
 fn apply(settings: &mut Settings, key: &str, value: &str) -> Result<(), Diagnostic> {

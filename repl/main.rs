@@ -2,14 +2,18 @@
 
 mod cli;
 mod configuration;
+mod follow;
 mod interrupt;
+mod jobmanager;
+mod jobs;
 mod output;
+mod planning;
 mod report;
 mod runner;
 mod script;
 mod shell;
 mod stop;
-mod worker;
+mod taskmanager;
 
 use std::process::ExitCode;
 
@@ -38,17 +42,21 @@ fn main() -> ExitCode {
 fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
     match cli.command {
         None => return shell::run(Runner::new(&cli.shell, Interrupt::cancels_only()?)?),
-        Some(Command::Run { script, execution }) => {
-            let mut runner = Runner::new(&execution, Interrupt::default())?;
+        Some(Command::Run { script, execution, detached }) => {
             let script = ScriptText::read(&script)?;
+            let mut runner = Runner::new(&execution, Interrupt::default())?;
+            runner.detached = detached;
             runner.interrupt.ends_the_process()?;
             runner.run(&script)?;
         }
         Some(Command::Explain(explain)) => {
-            let settings = configuration::submitted_settings(&explain.settings)?;
-            runner::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
+            let settings = configuration::for_local_run(&explain.submission)?;
+            planning::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
         }
-        Some(Command::Taskmanager(arguments)) => worker::serve(&arguments)?,
+        Some(Command::Jobmanager(settings)) => jobmanager::serve(&settings)?,
+        Some(Command::Taskmanager(arguments)) => taskmanager::serve(&arguments)?,
+        Some(Command::List { cluster, all, format }) => jobs::list(&configuration::client(&cluster)?, all, format)?,
+        Some(Command::Cancel { cluster, job }) => jobs::cancel(&configuration::client(&cluster)?, job)?,
     }
     Ok(ExitCode::SUCCESS)
 }

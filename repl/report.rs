@@ -11,6 +11,16 @@ pub fn line(text: &str) {
     let _ = writeln!(stderr().lock(), "{text}");
 }
 
+/// Starts the log of a server's process. `detail` is the most that is logged.
+pub fn start_log(detail: tracing::Level) {
+    tracing_subscriber::fmt()
+        .with_max_level(detail)
+        .with_target(false)
+        .with_writer(stderr)
+        .log_internal_errors(false)
+        .init();
+}
+
 pub fn render(sources: &Sources, diagnostic: &Diagnostic, severity: Severity) -> String {
     let colour = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     sources.render(diagnostic, severity, colour)

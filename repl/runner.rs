@@ -1,35 +1,53 @@
-//! Carries out a script's statements: plans each job, runs it, and prints what it gives.
+//! Carries out a script's statements, running each job here or on a standing cluster.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use fuseline_cluster::coordination::JobState;
-use fuseline_cluster::{JobHandle, JobUpdate, LocalCluster};
-use fuseline_connectors::BuiltIn;
-use fuseline_frontend::{Action, Job, Script, Session, Settings, Severity};
-use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph};
+use fuseline_cluster::coordination::CoordinatorConfig;
+use fuseline_cluster::{Client, LocalCluster, LocalConfig};
+use fuseline_frontend::{Action, Job, JobCommand, Session};
+use fuseline_plan::{Diagnostic, JobGraph, Table};
+use fuseline_worker::protocol::JobId;
 
 use crate::cli::ExecutionArgs;
+use crate::follow::Follower;
 use crate::interrupt::Interrupt;
 use crate::output::{self, Format, ResultPrinter};
 use crate::script::ScriptText;
 use crate::stop::Stop;
-use crate::{configuration, report};
-
-/// How soon Ctrl-C is noticed.
-const INTERRUPT_POLL: Duration = Duration::from_millis(20);
+use crate::{configuration, jobs, planning, report, taskmanager};
 
 pub struct Runner {
     pub interrupt: Interrupt,
+    /// Whether jobs are left to themselves on the cluster.
+    pub detached: bool,
     session: Session,
-    workers: Option<u32>,
+    place: Place,
     format: Format,
+    /// A detached job that ends by itself. The next must wait for it, as it may read its output.
+    unfinished: Option<JobId>,
+}
+
+enum Place {
+    Here { workers: u32 },
+    Cluster(Client),
 }
 
 impl Runner {
     pub fn new(arguments: &ExecutionArgs, interrupt: Interrupt) -> Result<Self, Stop> {
-        let session = Session::new(configuration::submitted_settings(&arguments.settings)?, Arc::new(BuiltIn));
-        Ok(Self { interrupt, session, workers: arguments.workers, format: arguments.format })
+        let (settings, place) = match &arguments.url {
+            None => (
+                configuration::for_local_run(&arguments.submission)?,
+                Place::Here { workers: arguments.workers.unwrap_or(0) },
+            ),
+            Some(url) => configuration::for_cluster(&arguments.submission, url)
+                .map(|(settings, client)| (settings, Place::Cluster(client)))?,
+        };
+        Ok(Self {
+            interrupt,
+            detached: false,
+            session: planning::session(settings),
+            place,
+            format: arguments.format,
+            unfinished: None,
+        })
     }
 
     /// Lets a statement leave work for later ones, as a lone `let` does.
@@ -39,91 +57,81 @@ impl Runner {
 
     pub fn run(&mut self, text: &ScriptText) -> Result<(), Stop> {
         let mut script = self.session.open(&text.name, &text.text, text.language);
-        while let Some(action) = next_action(&mut self.session, &mut script)? {
+        while let Some(action) = planning::next_action(&mut self.session, &mut script)? {
             match action {
                 _ if self.interrupt.is_raised() => return Err(Stop::Interrupted),
                 Action::Run(job) => self.run_job(&job).inspect_err(|_| {
                     job.creates.iter().for_each(|table| self.session.forget_table(table));
                 })?,
-                Action::Explain(job, detail) => explain(&self.session, &job, &detail)?,
+                Action::Explain(job, detail) => planning::explain(&self.session, &job, &detail)?,
                 Action::Show { columns, rows } => output::print_listing(self.format, &columns, &rows)?,
+                Action::Jobs(command) => self.manage_jobs(&command)?,
             }
         }
         Ok(())
     }
 
-    fn run_job(&self, job: &Job) -> Result<(), Stop> {
-        let graph = plan(&self.session, job)?;
-        let printer = ResultPrinter::for_job(&graph, self.format)?;
-        let (_cluster, handle) =
-            LocalCluster::run(graph, &configuration::local_cluster(self.session.settings(), self.workers))?;
-        self.follow(&handle, printer)
-    }
-
-    /// Prints a job's rows until it ends. Whatever goes wrong here, the job is canceled and waited
-    /// for, so that it leaves no half-written file.
-    fn follow(&self, job: &JobHandle, mut printer: Option<ResultPrinter>) -> Result<(), Stop> {
-        let mut stop = printer.as_mut().and_then(|printer| printer.begin().err());
-        let outcome = loop {
-            if self.interrupt.is_raised() {
-                stop.get_or_insert(Stop::Interrupted);
+    fn run_job(&mut self, job: &Job) -> Result<(), Stop> {
+        let graph = planning::plan(&self.session, job)?;
+        let follower = Follower { printer: ResultPrinter::for_job(&graph, self.format)?, interrupt: &self.interrupt };
+        match &self.place {
+            Place::Here { workers } => {
+                let settings = self.session.settings();
+                let config = LocalConfig {
+                    coordinator: CoordinatorConfig { spread_slots: true, ..configuration::coordinator(settings)? },
+                    memory: configuration::memory(settings),
+                    processes: *workers,
+                    arguments: taskmanager::arguments_in_local_run,
+                };
+                let (_cluster, handle) = LocalCluster::run(graph, &config)?;
+                follower.follow(&handle, false)
             }
-            if stop.is_some() {
-                printer = None;
-                job.cancel();
+            Place::Cluster(client) if self.detached => {
+                if let Some(earlier) = self.unfinished.take()
+                    && jobs::await_end(client, earlier, &self.interrupt)? != "FINISHED"
+                {
+                    return Err(Stop::failed(format!(
+                        "job {earlier} did not finish: {}",
+                        jobs::failure(client, earlier)?
+                    )));
+                }
+                let bounded = graph.bounded;
+                let id = client.submit_detached(&for_cluster(graph.printing_its_result())?)?;
+                self.unfinished = bounded.then_some(id);
+                output::print_text(&id.to_string())
             }
-            match (job.next(INTERRUPT_POLL)?, &mut printer) {
-                (Some(JobUpdate::Ended(outcome)), _) => break outcome,
-                (Some(JobUpdate::Notice(notice)), _) => report::notice(&Diagnostic::new(notice)),
-                (Some(JobUpdate::Rows(chunk)), Some(printer)) => stop = printer.rows(&chunk).err(),
-                _ => {}
-            }
-        };
-        let result = match (stop, outcome.fault) {
-            (Some(stop), _) => Err(stop),
-            (None, Some(fault)) => Err(fault.into()),
-            (None, None) if outcome.state == JobState::Canceled => Err(Stop::failed("the job was canceled")),
-            (None, None) => printer.map_or(Ok(()), ResultPrinter::finish),
-        };
-        if !matches!(result, Err(Stop::OutputClosed)) {
-            report::losses(&outcome.losses);
-        }
-        result
-    }
-}
-
-pub fn explain_last_job(settings: Settings, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
-    let mut session = Session::new(settings, Arc::new(BuiltIn));
-    let mut script = session.open(&text.name, &text.text, text.language);
-    let mut last = None;
-    while let Some(action) = next_action(&mut session, &mut script)? {
-        if let Action::Run(job) | Action::Explain(job, _) = action {
-            last = Some(job);
+            Place::Cluster(client) => follower.follow(&client.submit(&for_cluster(graph)?)?, true),
         }
     }
-    let no_job =
-        || Diagnostic::new(format!("{} has no job to explain", text.name)).help("end it with a SELECT or an INSERT");
-    explain(&session, &last.ok_or_else(no_job)?, detail)
-}
 
-fn next_action(session: &mut Session, script: &mut Script) -> Result<Option<Action>, Stop> {
-    let action = session.next(script);
-    for notice in session.take_notices() {
-        report::line(&report::render(session.sources(), &notice, Severity::Notice));
+    fn manage_jobs(&self, command: &JobCommand) -> Result<(), Stop> {
+        let Place::Cluster(client) = &self.place else {
+            return match command {
+                JobCommand::Show => output::print_listing(self.format, &jobs::columns(), &[]),
+                _ => Err(Diagnostic::new("a local job ends with its statement, so there is none to name")
+                    .help("connect to a cluster with -m URL")
+                    .into()),
+            };
+        };
+        let parsed = |id: &str| {
+            id.parse().map_err(|rule| Stop::failed(format!("'{id}' is no job id: {rule}; SHOW JOBS lists them")))
+        };
+        match command {
+            JobCommand::Show => jobs::list(client, true, self.format),
+            JobCommand::Stop(id) => jobs::cancel(client, parsed(id)?),
+            JobCommand::Explain(id) => jobs::explain(client, parsed(id)?),
+        }
     }
-    action.map_err(|error| refusal(session, &error))
 }
 
-fn plan(session: &Session, job: &Job) -> Result<JobGraph, Stop> {
-    fuseline_planner::plan(&job.graph, &job.settings, &BuiltIn).map_err(|error| refusal(session, &error))
-}
-
-fn explain(session: &Session, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
-    let graph = plan(session, job)?;
-    let compilations = fuseline_operators::describe(&graph, detail.ir);
-    output::print_text(&fuseline_planner::explain(&job.graph, &graph, &compilations, detail))
-}
-
-fn refusal(session: &Session, error: &Diagnostic) -> Stop {
-    Stop::Failed(report::render(session.sources(), error, Severity::Error))
+/// Makes paths mean on the cluster what they mean here, and says where printed rows will be.
+fn for_cluster(mut graph: JobGraph) -> Result<JobGraph, Stop> {
+    if graph.tables_mut().any(|table: &mut Table| table.connector() == "print") {
+        let notice = Diagnostic::new("on a cluster, rows are printed on the standard output of the workers");
+        report::notice(
+            &notice.help("the latest are at the REST route /taskmanagers/ID/stdout; an attached SELECT prints here"),
+        );
+    }
+    graph.tables_mut().try_for_each(fuseline_connectors::anchor_paths)?;
+    Ok(graph)
 }

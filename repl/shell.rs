@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use fuseline_frontend::{Language, is_complete};
+use fuseline_frontend::{Language, is_complete, mask_secrets};
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 
@@ -27,6 +27,8 @@ Type SQL or flow. A statement may span lines, and ends with a semicolon.
   SHOW TABLES;  DESCRIBE t;          see what is declared
   SET;  SET 'key' = 'value';         see or change settings
   EXPLAIN SELECT ...;                see how a query or a pipeline would run
+  SHOW JOBS;  STOP JOB 'id';         with -m: see or cancel the cluster's jobs
+  EXPLAIN JOB 'id';                  with -m: see where a job's subtasks run
 
 Ctrl-C cancels a query or clears the input. Ctrl-D, `quit` or `exit` leaves.";
 
@@ -104,7 +106,8 @@ impl Input {
     }
 
     fn remember(&mut self, text: &str) {
-        let Some(path) = &self.history else { return };
+        // A password must not reach the file, and a masked one must not be run again by mistake.
+        let Some(path) = self.history.as_ref().filter(|_| mask_secrets(text) == text) else { return };
         if let Err(error) = self.editor.add_history_entry(text).and_then(|_| self.editor.append_history(path)) {
             report::line(&format!("notice: cannot keep the history in {}: {error}", path.display()));
             self.history = None;

@@ -3,6 +3,7 @@
 use std::io;
 use std::process::ExitCode;
 
+use fuseline_cluster::network::Ending;
 use fuseline_expr::{Fault, FaultKind};
 use fuseline_plan::Diagnostic;
 
@@ -40,6 +41,11 @@ impl Stop {
             Self::Usage(_) => 2,
             Self::Interrupted => 130,
         })
+    }
+
+    /// How a server's process ends.
+    pub fn after(ending: Ending) -> Result<(), Self> {
+        if ending == Ending::Interrupted { Err(Self::Interrupted) } else { Ok(()) }
     }
 
     /// For an error in writing to standard output.

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod flow;
+mod secrets;
 mod session;
 mod settings;
 mod sources;
@@ -9,7 +10,8 @@ mod sql;
 #[cfg(test)]
 mod testing;
 
-pub use session::{Action, Job, Language, Script, Session};
+pub use secrets::mask_secrets;
+pub use session::{Action, Job, JobCommand, Language, Script, Session};
 pub use settings::Settings;
 pub use sources::{Severity, Sources};
 pub use sql::is_complete;

@@ -41,6 +41,15 @@ pub enum Action {
     Run(Job),
     Explain(Job, ExplainDetail),
     Show { columns: Vec<String>, rows: Vec<Vec<Option<String>>> },
+    Jobs(JobCommand),
+}
+
+/// A statement about the jobs of a cluster, which it names by their ids.
+#[derive(Debug)]
+pub enum JobCommand {
+    Show,
+    Stop(String),
+    Explain(String),
 }
 
 #[derive(Debug)]

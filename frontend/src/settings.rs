@@ -11,6 +11,7 @@ use fuseline_expr::spelling::nearest;
 use fuseline_plan::units::{parse_duration, parse_flag, parse_size};
 use fuseline_plan::{Diagnostic, JobSettings};
 
+use crate::secrets::{MASK, is_secret};
 use keys::{KEYS, Key};
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +34,7 @@ impl Settings {
         };
         if !known.accepts.admits(value) {
             let wanted = format!("it takes {}", known.accepts.described());
+            let value = shown(known.name, value);
             return Err(Diagnostic::new(format!("'{value}' is not a valid value for '{key}'")).help(wanted));
         }
         self.changed.insert(known.name, value.trim().into());
@@ -53,9 +55,22 @@ impl Settings {
         self
     }
 
-    /// Every key that has a value, in order.
+    /// Gives a key this value, unless it has been given one. What it cannot take is passed over.
+    pub fn or(mut self, key: &str, value: &str) -> Self {
+        if let Some(key) = Key::named(key).filter(|key| key.accepts.admits(value) && value != MASK) {
+            self.initial.entry(key.name).or_insert_with(|| value.into());
+        }
+        self
+    }
+
+    /// The keys that the session started with, in order, and with secrets masked.
+    pub fn given(&self) -> Vec<(String, String)> {
+        self.initial.iter().map(|(key, value)| (key.to_string(), shown(key, value))).collect()
+    }
+
+    /// Every key that has a value, in order, and with secrets masked.
     pub fn entries(&self) -> Vec<(String, String)> {
-        let valued = KEYS.iter().filter_map(|key| Some((key.name.to_string(), self.get(key.name)?.to_string())));
+        let valued = KEYS.iter().filter_map(|key| Some((key.name.to_string(), shown(key.name, self.get(key.name)?))));
         valued.collect::<BTreeMap<_, _>>().into_iter().collect()
     }
 
@@ -63,6 +78,16 @@ impl Settings {
     pub fn get(&self, key: &str) -> Option<&str> {
         let key = Key::named(key)?;
         self.changed.get(key.name).or(self.initial.get(key.name)).map(String::as_str).or(key.default)
+    }
+
+    /// Empty if it has no value.
+    pub fn text(&self, key: &str) -> &str {
+        self.get(key).unwrap_or_default()
+    }
+
+    /// Zero leaves the choice to the system.
+    pub fn port(&self, key: &str) -> u16 {
+        self.text(key).parse().unwrap_or(0)
     }
 
     pub fn count(&self, key: &str) -> Option<u32> {
@@ -101,6 +126,11 @@ impl Settings {
             slot_request_timeout: self.duration("slot.request.timeout"),
         }
     }
+}
+
+fn shown(key: &str, value: &str) -> String {
+    // A command line may well hold credentials.
+    if is_secret(key) || key.starts_with("resourcemanager.command.") { MASK } else { value }.into()
 }
 
 #[cfg(test)]

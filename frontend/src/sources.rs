@@ -6,6 +6,8 @@
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use fuseline_plan::{Diagnostic, Span};
 
+use crate::mask_secrets;
+
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     texts: Vec<Text>,
@@ -43,9 +45,10 @@ impl Sources {
             Severity::Notice => Level::WARNING.with_name("notice"),
         };
         let place = diagnostic.span.and_then(|span| Some((self.holder(span)?, span)));
+        let masked = place.map(|(text, _)| mask_secrets(&text.content)).unwrap_or_default();
         let snippet = place.map(|(text, span)| {
             let carets = AnnotationKind::Primary.span(text.range(span)).label(diagnostic.label.as_deref());
-            Snippet::source(&text.content).path(&text.name).annotation(carets)
+            Snippet::source(masked.as_ref()).path(&text.name).annotation(carets)
         });
         let help = diagnostic.help.as_ref().map(|help| Level::HELP.message(printable(help)));
         let title = level.primary_title(&diagnostic.message);

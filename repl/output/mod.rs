@@ -9,7 +9,7 @@ use std::io::Write;
 
 use clap::ValueEnum;
 use fuseline_expr::{Chunk, Field, TypeKind, Value, Zone};
-use fuseline_plan::{JobGraph, Operation, Partitioning, Sink};
+use fuseline_plan::{JobGraph, Partitioning};
 
 use crate::stop::Stop;
 use final_table::FinalTable;
@@ -56,11 +56,7 @@ pub struct ResultPrinter {
 impl ResultPrinter {
     /// `None` for a job that sends no rows to the client.
     pub fn for_job(graph: &JobGraph, format: Format) -> Result<Option<Self>, Stop> {
-        let mut operators =
-            graph.vertices.iter().flat_map(|vertex| vertex.operators.iter().map(move |each| (vertex, each)));
-        let Some((vertex, sink)) = operators.find(|(_, each)| each.operation == Operation::Sink(Sink::Collect)) else {
-            return Ok(None);
-        };
+        let Some((vertex, sink)) = graph.result() else { return Ok(None) };
         let shape = Shape {
             columns: sink.columns.clone(),
             bounded: graph.bounded,

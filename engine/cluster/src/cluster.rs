@@ -8,9 +8,12 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
 use fuseline_expr::{Fault, Result, STACK_BYTES};
 use fuseline_plan::JobGraph;
 use fuseline_worker::protocol::{FromWorker, JobId, Registration, ToWorker, WorkerId};
+use tokio::sync::oneshot;
 
 use crate::JobHandle;
+use crate::api::JobUpdate;
 use crate::coordination::{Command, CoordinatorConfig, Coordinators, JobEvent, Millis, Step, Submission};
+use crate::provider::Provider;
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -25,6 +28,9 @@ type Input = Box<dyn FnOnce(&mut Driver, &mut Step) + Send>;
 /// The way to one worker. Dropping it closes the connection.
 pub(crate) type Outbox = Box<dyn Fn(ToWorker) + Send>;
 
+/// Takes a job's events without blocking, and tells whether it wants more.
+type Follower = Box<dyn Fn(JobEvent) -> bool + Send>;
+
 /// One connection from a worker. A worker that connects again supersedes its earlier link.
 pub(crate) struct WorkerLink {
     cluster: Cluster,
@@ -34,82 +40,159 @@ pub(crate) struct WorkerLink {
 
 struct Driver {
     coordinators: Coordinators,
-    workers: HashMap<WorkerId, (Arc<()>, Outbox)>,
-    followers: HashMap<JobId, Sender<JobEvent>>,
+    provider: Option<Box<dyn Provider>>,
+    workers: HashMap<WorkerId, Attached>,
+    followers: HashMap<JobId, Follower>,
+}
+
+struct Attached {
+    identity: Arc<()>,
+    outbox: Outbox,
+    /// Those who wait for what it has printed.
+    readers: Vec<oneshot::Sender<String>>,
 }
 
 impl Cluster {
-    pub fn start(config: CoordinatorConfig) -> Result<Self> {
+    /// A provider is asked for workers if the configuration has [`Scaling`](crate::coordination::Scaling).
+    pub fn start(config: CoordinatorConfig, provider: Option<Box<dyn Provider>>) -> Result<Self> {
         let (inputs, received) = unbounded();
-        let driver =
-            Driver { coordinators: Coordinators::new(config), workers: HashMap::new(), followers: HashMap::new() };
-        let thread = std::thread::Builder::new().name("coordinators".into()).stack_size(STACK_BYTES);
-        thread
-            .spawn(move || driver.run(&received))
-            .map_err(|error| Fault::environment(format!("cannot start a thread: {error}")))?;
+        let driver = Driver {
+            coordinators: Coordinators::new(config),
+            provider,
+            workers: HashMap::new(),
+            followers: HashMap::new(),
+        };
+        spawn("coordinators", move || driver.run(&received))?;
         Ok(Self { inputs })
     }
 
     /// Lists the job's input, which may take a while, and starts the job.
-    pub fn submit(&self, graph: JobGraph) -> Result<JobHandle> {
+    pub fn submit(&self, graph: JobGraph, follower: impl Fn(JobEvent) -> bool + Send + 'static) -> Result<JobId> {
         let submission = Submission::prepare(graph)?;
         let id = JobId(fastrand::u128(..));
-        let (follower, events) = unbounded();
         self.tell(move |driver, step| {
-            driver.followers.insert(id, follower);
+            driver.followers.insert(id, Box::new(follower));
             driver.coordinators.submit(id, submission, step);
         });
-        Ok(JobHandle::new(id, self.clone(), events))
+        Ok(id)
+    }
+
+    pub(crate) fn submit_and_follow(&self, graph: JobGraph) -> Result<JobHandle> {
+        let (follower, events) = unbounded();
+        let id = self.submit(graph, move |event| follower.send(event).is_ok())?;
+        let (taker, canceler) = (self.clone(), self.clone());
+        let cancel = move || {
+            canceler.cancel(id);
+            Ok(())
+        };
+        Ok(JobHandle::new(id, events, move |event| Ok(taker.take(event)), cancel))
+    }
+
+    /// For a follower to call when it is ready for an event, as this lets the workers send more rows.
+    pub fn take(&self, event: JobEvent) -> JobUpdate {
+        match event {
+            JobEvent::Notice(notice) => JobUpdate::Notice(notice),
+            JobEvent::Progress(progress) => JobUpdate::Progress(progress),
+            JobEvent::Ended(outcome) => JobUpdate::Ended(outcome),
+            JobEvent::Rows { worker, task, chunk } => {
+                self.tell(move |_, step| step.commands.push(Command::Send(worker, ToWorker::RowsTaken(task))));
+                JobUpdate::Rows(chunk)
+            }
+        }
     }
 
     pub fn cancel(&self, job: JobId) {
         self.tell(move |driver, step| driver.coordinators.cancel(job, step));
     }
 
-    /// Looks at the coordinators between two of their steps.
-    pub fn inspect<T: Send + 'static>(&self, look: impl FnOnce(&Coordinators) -> T + Send + 'static) -> Result<T> {
-        let (answer, answered) = crossbeam_channel::bounded(1);
-        self.tell(move |driver, _| drop(answer.send(look(&driver.coordinators))));
-        answered.recv().map_err(|_| Fault::internal("the coordinators have stopped"))
+    /// Looks at the coordinators, and the time, between two of their steps.
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Coordinators, Millis) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.ask(|driver, step| look(&driver.coordinators, step.now)).await
     }
 
-    pub(crate) fn send(&self, worker: WorkerId, message: ToWorker) {
-        self.tell(move |_, step| step.commands.push(Command::Send(worker, message)));
+    /// The latest output of a worker's `print` sinks; `None` if there is no such worker.
+    pub async fn printed_by(&self, worker: WorkerId) -> Option<String> {
+        let (reader, printed) = oneshot::channel();
+        self.tell(move |driver, _| {
+            if let Some(attached) = driver.workers.get_mut(&worker) {
+                attached.readers.push(reader);
+                (attached.outbox)(ToWorker::SendPrinted);
+            }
+        });
+        printed.await.ok()
+    }
+
+    /// Starts workers that no job has asked for.
+    pub(crate) fn start_workers(&self, ids: Vec<WorkerId>) {
+        self.tell(move |driver, step| driver.coordinators.resources.start_workers(ids, step));
+    }
+
+    /// Stops the workers that the provider has started, and waits for that.
+    pub async fn shut_down(&self) {
+        let provider = self.ask(|driver, step| {
+            step.commands.extend(driver.coordinators.resources.dismiss_all());
+            driver.carry_out(step);
+            driver.workers.clear();
+            driver.provider.take()
+        });
+        if let Ok(Some(provider)) = provider.await {
+            // It fails only if the provider panics, and then there is nothing left to stop.
+            let _ = tokio::task::spawn_blocking(|| drop(provider)).await;
+        }
     }
 
     pub(crate) fn attach(&self, registration: Registration, outbox: Outbox) -> WorkerLink {
         let link = WorkerLink { cluster: self.clone(), worker: registration.worker.clone(), identity: Arc::new(()) };
         let (worker, identity) = (link.worker.clone(), link.identity.clone());
         self.tell(move |driver, step| {
-            driver.coordinators.lose_worker(&worker, "it connected anew", step);
+            driver.coordinators.lose_worker(&worker, "another connection came with its id", step);
             driver.carry_out(step);
-            driver.workers.insert(worker.clone(), (identity, outbox));
+            driver.workers.insert(worker.clone(), Attached { identity, outbox, readers: Vec::new() });
             driver.coordinators.receive(&worker, FromWorker::Register(registration), step);
         });
         link
     }
 
+    async fn ask<T: Send + 'static>(
+        &self,
+        input: impl FnOnce(&mut Driver, &mut Step) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = oneshot::channel();
+        self.tell(move |driver, step| drop(answer.send(input(driver, step))));
+        answered.await.map_err(|_| Fault::internal("the coordinators have stopped"))
+    }
+
     fn tell(&self, input: impl FnOnce(&mut Driver, &mut Step) + Send + 'static) {
-        // If the thread has died, followers learn it from their closed channels.
+        // If the thread has died, those who wait for it learn so from their closed channels.
         let _ = self.inputs.send(Box::new(input));
     }
 }
 
 impl WorkerLink {
     pub fn receive(&self, message: FromWorker) {
-        self.tell(|coordinators, worker, step| coordinators.receive(worker, message, step));
+        self.tell(|driver, worker, step| match message {
+            FromWorker::Printed(text) => {
+                let readers =
+                    driver.workers.get_mut(worker).into_iter().flat_map(|attached| attached.readers.drain(..));
+                readers.for_each(|reader| drop(reader.send(text.clone())));
+            }
+            message => driver.coordinators.receive(worker, message, step),
+        });
     }
 
     /// `how` completes the sentence "the worker was lost: ...".
     pub fn close(&self, how: String) {
-        self.tell(move |coordinators, worker, step| coordinators.lose_worker(worker, &how, step));
+        self.tell(move |driver, worker, step| driver.coordinators.lose_worker(worker, &how, step));
     }
 
-    fn tell(&self, input: impl FnOnce(&mut Coordinators, &WorkerId, &mut Step) + Send + 'static) {
+    fn tell(&self, input: impl FnOnce(&mut Driver, &WorkerId, &mut Step) + Send + 'static) {
         let (worker, identity) = (self.worker.clone(), self.identity.clone());
         self.cluster.tell(move |driver, step| {
-            if driver.workers.get(&worker).is_some_and(|(present, _)| Arc::ptr_eq(present, &identity)) {
-                input(&mut driver.coordinators, &worker, step);
+            if driver.workers.get(&worker).is_some_and(|attached| Arc::ptr_eq(&attached.identity, &identity)) {
+                input(driver, &worker, step);
             }
         });
     }
@@ -130,29 +213,43 @@ impl Driver {
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             if now >= next_tick {
-                self.coordinators.tick(&mut step);
+                self.tick(&mut step);
                 next_tick = now + TICK;
             }
             self.carry_out(&mut step);
         }
     }
 
+    fn tick(&mut self, step: &mut Step) {
+        for (worker, cause) in self.provider.iter_mut().flat_map(|provider| provider.failures()) {
+            self.coordinators.resources.start_failed(&worker, cause, step);
+        }
+        self.coordinators.tick(step);
+    }
+
     fn carry_out(&mut self, step: &mut Step) {
         for command in step.commands.drain(..) {
             match command {
                 Command::Send(worker, message) => {
-                    if let Some((_, outbox)) = self.workers.get(&worker) {
-                        outbox(message);
+                    if let Some(attached) = self.workers.get(&worker) {
+                        (attached.outbox)(message);
                     }
                 }
                 Command::Disconnect(worker) => drop(self.workers.remove(&worker)),
+                Command::StartWorker(worker) => self.provider.iter_mut().for_each(|provider| provider.start(&worker)),
+                Command::StopWorker(worker) => self.provider.iter_mut().for_each(|provider| provider.stop(&worker)),
                 Command::Notify(job, event) => {
                     let is_last = matches!(event, JobEvent::Ended(_));
-                    if self.followers.get(&job).is_some_and(|follower| follower.send(event).is_err() || is_last) {
+                    if self.followers.get(&job).is_some_and(|follower| !follower(event) || is_last) {
                         self.followers.remove(&job);
                     }
                 }
             }
         }
     }
+}
+
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
+    thread.spawn(work).map(drop).map_err(|error| Fault::environment(format!("cannot start a thread: {error}")))
 }

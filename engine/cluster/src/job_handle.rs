@@ -1,56 +1,41 @@
-//! A client's hold on the job that it submitted.
+//! A client's hold on the job that it submitted, here or to a standing cluster.
 
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use fuseline_expr::{Chunk, Fault, Result};
-use fuseline_worker::protocol::{JobId, ToWorker};
-use fuseline_worker::wire;
+use fuseline_expr::{Fault, Result};
+use fuseline_worker::protocol::JobId;
 
-use crate::Cluster;
-use crate::coordination::{JobEvent, Outcome};
+use crate::api::JobUpdate;
 
-/// Dropping it cancels the job.
 pub struct JobHandle {
-    id: JobId,
-    cluster: Cluster,
-    events: Receiver<JobEvent>,
-}
-
-pub enum JobUpdate {
-    Notice(String),
-    Rows(Chunk),
-    /// The last update.
-    Ended(Outcome),
+    pub id: JobId,
+    next: Box<dyn Fn(Duration) -> Result<Option<JobUpdate>>>,
+    cancel: Box<dyn Fn() -> Result<()>>,
 }
 
 impl JobHandle {
-    pub(crate) fn new(id: JobId, cluster: Cluster, events: Receiver<JobEvent>) -> Self {
-        Self { id, cluster, events }
+    pub(crate) fn new<Event: 'static>(
+        id: JobId,
+        events: Receiver<Event>,
+        take: impl Fn(Event) -> Result<JobUpdate> + 'static,
+        cancel: impl Fn() -> Result<()> + 'static,
+    ) -> Self {
+        let next = move |wait| match events.recv_timeout(wait) {
+            Ok(event) => take(event).map(Some),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Fault::internal("a job's updates stopped before it ended")),
+        };
+        Self { id, next: Box::new(next), cancel: Box::new(cancel) }
     }
 
     /// The next update, or `None` if none comes within `wait`. Workers send only a few chunks ahead
     /// of this call, so a slow reader slows the job.
     pub fn next(&self, wait: Duration) -> Result<Option<JobUpdate>> {
-        Ok(Some(match self.events.recv_timeout(wait) {
-            Ok(JobEvent::Notice(notice)) => JobUpdate::Notice(notice),
-            Ok(JobEvent::Rows { worker, task, chunk }) => {
-                self.cluster.send(worker, ToWorker::RowsTaken(task));
-                JobUpdate::Rows(wire::decode(&chunk)?)
-            }
-            Ok(JobEvent::Ended(outcome)) => JobUpdate::Ended(outcome),
-            Err(RecvTimeoutError::Timeout) => return Ok(None),
-            Err(RecvTimeoutError::Disconnected) => return Err(Fault::internal("the coordinators have stopped")),
-        }))
+        (self.next)(wait)
     }
 
-    pub fn cancel(&self) {
-        self.cluster.cancel(self.id);
-    }
-}
-
-impl Drop for JobHandle {
-    fn drop(&mut self) {
-        self.cancel();
+    pub fn cancel(&self) -> Result<()> {
+        (self.cancel)()
     }
 }

@@ -3,16 +3,21 @@
 //! The three are synchronous state machines under [`coordination`]: messages and ticks in, commands
 //! out. They touch no clock, thread or socket; [`Cluster`] does that for them.
 
+pub mod api;
+mod client;
 mod cluster;
 pub mod coordination;
 mod job_handle;
 mod local;
 mod machine;
-mod rpc;
+pub mod network;
+pub mod provider;
+pub mod rpc;
 mod worker_process;
 
+pub use client::{Client, ClusterUrl};
 pub use cluster::Cluster;
-pub use job_handle::{JobHandle, JobUpdate};
-pub use local::{LocalCluster, LocalConfig, WorkerCommand};
+pub use job_handle::JobHandle;
+pub use local::{LocalCluster, LocalConfig};
 pub use machine::default_memory;
-pub use worker_process::serve_parent;
+pub use worker_process::{Home, WorkerConfig, serve_as_worker};

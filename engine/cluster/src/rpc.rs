@@ -3,25 +3,31 @@
 //! Each frame is a length and a postcard value. The worker opens with a [`Hello`], whose layout must
 //! never change, as it is how two versions find out that they differ.
 
+use std::fmt::Display;
 use std::io;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::time::Duration;
 
+use bytes::{Bytes, BytesMut};
+use fuseline_expr::{Fault, Result};
+use fuseline_worker::Token;
 use fuseline_worker::protocol::{FromWorker, ToWorker};
-use futures::{SinkExt, StreamExt};
+use futures::{Sink, SinkExt, Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpStream, ToSocketAddrs};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::timeout;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use crate::Cluster;
+use crate::api::VERSION;
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// A stranger may make us hold only this much, and only for so long.
 const HELLO_BYTES: usize = 4 << 10;
 const HELLO_WAIT: Duration = Duration::from_secs(10);
 const FRAME_BYTES: usize = 1 << 30;
+const MOST_SLOTS: u32 = 32_768;
 
 #[derive(Serialize, Deserialize)]
 struct Hello {
@@ -32,49 +38,61 @@ struct Hello {
 /// The answer to a [`Hello`]: the reason, if the worker is refused.
 type Refusal = Option<String>;
 
-pub struct Connection(Framed<TcpStream, LengthDelimitedCodec>);
+pub(crate) struct Connection {
+    frames: Framed<TcpStream, LengthDelimitedCodec>,
+    /// The address of this end.
+    pub own_ip: IpAddr,
+}
 
 impl Connection {
     fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Self(LengthDelimitedCodec::builder().max_frame_length(HELLO_BYTES).new_framed(stream)))
+        let own_ip = stream.local_addr()?.ip();
+        Ok(Self { frames: LengthDelimitedCodec::builder().max_frame_length(HELLO_BYTES).new_framed(stream), own_ip })
     }
 
     /// Connects a worker to the coordinators.
-    pub async fn open(address: SocketAddr, token: &str) -> io::Result<Self> {
-        let mut connection = Self::new(TcpStream::connect(address).await?)?;
-        write(&mut connection.0, &Hello { version: VERSION.into(), token: token.into() }).await?;
-        match read::<Refusal>(&mut connection.0).await? {
-            Some(reason) => Err(io::Error::new(io::ErrorKind::PermissionDenied, reason)),
-            None => Ok(connection.trusted()),
+    pub async fn open(address: impl ToSocketAddrs + Display, token: &Token) -> Result<Self> {
+        let greeting = async {
+            let mut connection = Self::new(TcpStream::connect(&address).await?)?;
+            write(&mut connection.frames, &Hello { version: VERSION.into(), token: token.reveal().into() }).await?;
+            Ok((read::<Refusal>(&mut connection.frames, None).await?, connection))
+        };
+        match timeout(HELLO_WAIT, greeting).await.unwrap_or_else(|elapsed| Err(io::Error::from(elapsed))) {
+            Ok((None, connection)) => Ok(connection.trusted()),
+            Ok((Some(reason), _)) => {
+                Err(Fault::input(format!("the jobmanager at {address} refused this worker: {reason}")))
+            }
+            Err(error) => Err(Fault::environment(format!("cannot reach the jobmanager at {address}: {error}"))),
         }
     }
 
-    async fn accept(stream: TcpStream, token: &str) -> io::Result<Self> {
+    async fn accept(stream: TcpStream, token: &Token) -> io::Result<Self> {
         let mut connection = Self::new(stream)?;
-        let hello: Hello = tokio::time::timeout(HELLO_WAIT, read(&mut connection.0)).await??;
-        let refusal: Refusal = if hello.token != token {
-            Some("the token is wrong".into())
-        } else {
+        let hello: Hello = read(&mut connection.frames, Some(HELLO_WAIT)).await?;
+        let refusal: Refusal = if token.admits(hello.token.as_bytes()) {
             (hello.version != VERSION)
-                .then(|| format!("the jobmanager is version {VERSION}, and the worker {}", hello.version))
+                .then(|| format!("the jobmanager is version {VERSION}, and the worker {:?}", hello.version))
+        } else {
+            Some("its 'security.token' is not the jobmanager's".into())
         };
-        write(&mut connection.0, &refusal).await?;
+        write(&mut connection.frames, &refusal).await?;
         refusal.map_or(Ok(connection.trusted()), |reason| Err(io::Error::other(reason)))
     }
 
     fn trusted(mut self) -> Self {
-        self.0.codec_mut().set_max_frame_length(FRAME_BYTES);
+        self.frames.codec_mut().set_max_frame_length(FRAME_BYTES);
         self
     }
 
-    /// Sends what is queued and hands on what arrives, until the connection or the queue ends.
+    /// Sends what is queued and hands on what arrives, until the queue ends or the connection fails.
     pub async fn exchange<Out: Serialize, In: DeserializeOwned>(
         self,
         mut outgoing: UnboundedReceiver<Out>,
         mut deliver: impl FnMut(In),
+        silence_limit: Option<Duration>,
     ) -> io::Result<()> {
-        let (mut sink, mut stream) = self.0.split();
+        let (mut sink, mut stream) = self.frames.split();
         let sending = async {
             while let Some(message) = outgoing.recv().await {
                 write(&mut sink, &message).await?;
@@ -83,15 +101,16 @@ impl Connection {
         };
         let receiving = async {
             loop {
-                deliver(read(&mut stream).await?);
+                deliver(read(&mut stream, silence_limit).await?);
             }
         };
-        tokio::select! { ended = sending => ended, ended = receiving => ended }
+        // What has arrived is read before a failed write ends the exchange: it may be a dismissal.
+        tokio::select! { biased; ended = receiving => ended, ended = sending => ended }
     }
 }
 
 /// Attaches each worker that connects to the cluster.
-pub async fn serve(listener: TcpListener, cluster: Cluster, token: String) {
+pub async fn serve(listener: TcpListener, cluster: Cluster, token: Token) {
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
@@ -106,42 +125,36 @@ pub async fn serve(listener: TcpListener, cluster: Cluster, token: String) {
     }
 }
 
-async fn serve_worker(stream: TcpStream, cluster: Cluster, token: String) -> io::Result<()> {
+async fn serve_worker(stream: TcpStream, cluster: Cluster, token: Token) -> io::Result<()> {
     let mut connection = Connection::accept(stream, &token).await?;
-    let FromWorker::Register(registration) = tokio::time::timeout(HELLO_WAIT, read(&mut connection.0)).await?? else {
-        return Err(io::Error::other("it did not begin by registering"));
+    let registration = match read(&mut connection.frames, Some(HELLO_WAIT)).await? {
+        FromWorker::Register(registration) if (1..=MOST_SLOTS).contains(&registration.slots) => registration,
+        _ => return Err(io::Error::other("it did not begin by registering its slots")),
     };
     let (outbox, outgoing) = unbounded_channel::<ToWorker>();
     let link = cluster.attach(registration, Box::new(move |message| drop(outbox.send(message))));
-    let ended = connection.exchange(outgoing, |message| link.receive(message)).await;
-    link.close(match ended {
+    let deliver = |message| match message {
+        FromWorker::Register(_) => {}
+        message => link.receive(message),
+    };
+    link.close(match connection.exchange(outgoing, deliver, None).await {
         Err(error) if error.kind() == io::ErrorKind::InvalidData => format!("it sent a malformed message ({error})"),
         _ => "its connection closed".into(),
     });
     Ok(())
 }
 
-async fn write(
-    sink: &mut (impl SinkExt<bytes::Bytes, Error = io::Error> + Unpin),
-    message: &impl Serialize,
-) -> io::Result<()> {
+async fn write(sink: &mut (impl Sink<Bytes, Error = io::Error> + Unpin), message: &impl Serialize) -> io::Result<()> {
     let frame = postcard::to_stdvec(message).map_err(io::Error::other)?;
     sink.send(frame.into()).await
 }
 
 async fn read<T: DeserializeOwned>(
-    stream: &mut (impl StreamExt<Item = io::Result<bytes::BytesMut>> + Unpin),
+    stream: &mut (impl Stream<Item = io::Result<BytesMut>> + Unpin),
+    patience: Option<Duration>,
 ) -> io::Result<T> {
-    let frame = stream.next().await.ok_or(io::ErrorKind::UnexpectedEof)??;
+    let silent = |_| io::Error::new(io::ErrorKind::TimedOut, "it fell silent");
+    let frame = timeout(patience.unwrap_or(Duration::MAX), stream.next()).await.map_err(silent)?;
+    let frame = frame.ok_or_else(|| io::Error::new(io::ErrorKind::UnexpectedEof, "the connection closed"))??;
     postcard::from_bytes(&frame).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
-}
-
-/// The threads of the network. They decode job graphs, and so need the stack of an expression walker.
-pub fn runtime() -> fuseline_expr::Result<tokio::runtime::Runtime> {
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(4));
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name("network").thread_stack_size(fuseline_expr::STACK_BYTES).enable_all();
-    builder
-        .build()
-        .map_err(|error| fuseline_expr::Fault::environment(format!("cannot start the network threads: {error}")))
 }

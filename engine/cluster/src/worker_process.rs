@@ -1,30 +1,155 @@
 //! The life of a TaskManager in a process of its own.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use fuseline_expr::{Fault, Result};
-use fuseline_worker::protocol::WorkerId;
-use fuseline_worker::{TaskManager, TaskManagerConfig};
+use fuseline_expr::{Fault, FaultKind, Result};
+use fuseline_worker::protocol::{FromWorker, ToWorker, WorkerId};
+use fuseline_worker::{TaskManager, TaskManagerConfig, Token};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::unbounded_channel;
 
-use crate::rpc::{self, Connection};
+use crate::network::{self, Ending};
+use crate::rpc::Connection;
+use crate::{Client, machine};
 
-/// Works for the run that started this process, until its connection closes. The system closes it
-/// however that run ends, so no worker is left behind.
-pub fn serve_parent(parent: SocketAddr, token: &str, id: &str, slots: u32, memory: u64) -> Result<()> {
-    let runtime = rpc::runtime()?;
-    let config =
-        TaskManagerConfig { id: WorkerId(id.into()), slots, memory, data_bind: Some((Ipv4Addr::LOCALHOST, 0).into()) };
-    let worker = TaskManager::start(config, Some(runtime.handle().clone()))?;
-    let connection = runtime.block_on(Connection::open(parent, token));
-    let connection =
-        connection.map_err(|error| Fault::environment(format!("cannot reach the run at {parent}: {error}")))?;
-    let (outbox, outgoing) = unbounded_channel();
-    worker.connect(Arc::new(move |message| drop(outbox.send(message))));
-    // A closed connection is the usual way to end, so how it closed does not matter.
-    let _ = runtime.block_on(connection.exchange(outgoing, |message| worker.handle(message)));
-    worker.shutdown();
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+pub struct WorkerConfig {
+    pub id: WorkerId,
+    pub slots: u32,
+    pub memory: u64,
+    /// Where to listen for other workers; by default, on the interface that reaches the jobmanager.
+    pub bind_host: Option<String>,
+    pub data_port: u16,
+    pub token: Token,
+}
+
+/// Whom a worker works for.
+pub enum Home {
+    /// The process that started it. The system closes the connection however that process ends, and
+    /// the worker ends with it. Ctrl-C, which a terminal sends to both, is for the parent to act on.
+    Parent(SocketAddr),
+    /// A standing cluster, which may start later, and may restart.
+    Cluster(Client),
+}
+
+pub fn serve_as_worker(home: &Home, config: &WorkerConfig) -> Result<Ending> {
+    let runtime = network::runtime()?;
+    let mut worker = Worker { config, manager: None };
+    let ending = runtime.block_on(async {
+        let signalled = network::ending(matches!(home, Home::Cluster(_)))?;
+        // A wrong setting must not wait for a jobmanager to be found out.
+        if let Some(host) = &config.bind_host {
+            worker.data_address(host)?;
+        }
+        tokio::select! {
+            ending = signalled => Ok(ending),
+            served = worker.serve(home) => served.map(|()| Ending::Orderly),
+        }
+    });
+    worker.manager.inspect(TaskManager::shutdown);
     runtime.shutdown_background();
-    Ok(())
+    ending
+}
+
+struct Worker<'a> {
+    config: &'a WorkerConfig,
+    /// Started with the first connection, which shows the interface to listen on.
+    manager: Option<TaskManager>,
+}
+
+enum Parting {
+    Dismissed,
+    Lost(io::Error),
+}
+
+impl Worker<'_> {
+    async fn serve(&mut self, home: &Home) -> Result<()> {
+        match home {
+            Home::Parent(address) => {
+                self.work(Connection::open(*address, &self.config.token).await?, None).await.map(drop)
+            }
+            Home::Cluster(client) => loop {
+                let (connection, silence_limit) = self.find(client).await?;
+                tracing::info!(worker = %self.config.id, slots = self.config.slots, "registering with {}", client.url);
+                match self.work(connection, Some(silence_limit)).await? {
+                    Parting::Dismissed => return Ok(()),
+                    Parting::Lost(cause) => tracing::warn!("lost the jobmanager, and canceled its tasks: {cause}"),
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+            },
+        }
+    }
+
+    /// Tries until the jobmanager answers. A refusal, such as of the token, is final.
+    async fn find(&self, client: &Client) -> Result<(Connection, Duration)> {
+        let mut said = None;
+        loop {
+            match self.connect(client).await {
+                Err(fault) if fault.kind == FaultKind::Environment => {
+                    if said.as_ref() != Some(&fault) {
+                        tracing::warn!("waiting for the jobmanager: {fault}");
+                    }
+                    said = Some(fault);
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+                found => return found,
+            }
+        }
+    }
+
+    async fn connect(&self, client: &Client) -> Result<(Connection, Duration)> {
+        let greeter = client.clone();
+        let info = tokio::task::spawn_blocking(move || greeter.greet()).await.map_err(Fault::internal)??;
+        let connection = Connection::open(format!("{}:{}", client.url.host, info.rpc_port), &self.config.token).await?;
+        Ok((connection, info.silence_limit))
+    }
+
+    async fn work(&mut self, connection: Connection, silence_limit: Option<Duration>) -> Result<Parting> {
+        let own_ip = connection.own_ip;
+        let manager = match self.manager.take() {
+            Some(manager) => manager,
+            None => self.start_manager(own_ip)?,
+        };
+        let manager = self.manager.insert(manager);
+        let (outbox, outgoing) = unbounded_channel();
+        manager.connect(Arc::new(move |message| drop(outbox.send(completed(message, own_ip)))));
+        let mut dismissed = false;
+        let deliver = |message| match message {
+            ToWorker::Leave => dismissed = true,
+            message => manager.handle(message),
+        };
+        let ended = connection.exchange(outgoing, deliver, silence_limit).await;
+        manager.disconnect();
+        Ok(ended.err().filter(|_| !dismissed).map_or(Parting::Dismissed, Parting::Lost))
+    }
+
+    fn start_manager(&self, own_ip: IpAddr) -> Result<TaskManager> {
+        let WorkerConfig { id, slots, memory, bind_host, token, .. } = self.config;
+        let data_bind = Some(self.data_address(&bind_host.clone().unwrap_or_else(|| own_ip.to_string()))?);
+        let config =
+            TaskManagerConfig { id: id.clone(), slots: *slots, memory: *memory, data_bind, token: token.clone() };
+        TaskManager::start(config, Some(Handle::current()))
+    }
+
+    fn data_address(&self, host: &str) -> Result<SocketAddr> {
+        network::bind_address("taskmanager.bind-host", host, self.config.data_port, &self.config.token)
+    }
+}
+
+/// Adds what only the process knows: its machine, where others can reach it, and the memory that it takes.
+fn completed(mut message: FromWorker, own_ip: IpAddr) -> FromWorker {
+    match &mut message {
+        FromWorker::Register(registration) => {
+            registration.hardware = machine::hardware();
+            let everywhere = registration.data_address.iter_mut().filter(|address| address.ip().is_unspecified());
+            everywhere.for_each(|address| address.set_ip(own_ip));
+        }
+        FromWorker::Heartbeat(report) => report.resident_bytes = machine::resident_bytes(),
+        _ => {}
+    }
+    message
 }

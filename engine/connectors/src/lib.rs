@@ -22,6 +22,8 @@ use std::sync::atomic::AtomicBool;
 
 use fuseline_expr::Context;
 
+pub use filesystem::anchor_paths;
+pub use print::recent::recently_printed;
 pub use registry::BuiltIn;
 pub use sink::{Commit, SinkWriter, commit, open_sink};
 pub use source::{Read, Skipped, Split, SplitReader, open_split, splits};

@@ -10,7 +10,7 @@ use std::time::Duration;
 use fuseline_expr::Field;
 use serde::{Deserialize, Serialize};
 
-use crate::{Operation, Partitioning};
+use crate::{Column, ColumnOrigin, Operation, Partitioning, Sink, Source, Table};
 
 /// A vertex's position in [`JobGraph::vertices`].
 pub type VertexId = usize;
@@ -131,6 +131,40 @@ impl JobGraph {
 
     pub fn slots(&self) -> u32 {
         self.slots_by_group().values().sum()
+    }
+
+    /// The sink that sends a SELECT's rows to the client, with its chain.
+    pub fn result(&self) -> Option<(&Vertex, &JobOperator)> {
+        let mut operators =
+            self.vertices.iter().flat_map(|vertex| vertex.operators.iter().map(move |each| (vertex, each)));
+        operators.find(|(_, each)| matches!(each.operation, Operation::Sink(Sink::Collect)))
+    }
+
+    /// For a job that no client follows: the rows of a SELECT are printed by the workers instead.
+    pub fn printing_its_result(mut self) -> Self {
+        for operator in self.vertices.iter_mut().flat_map(|vertex| &mut vertex.operators) {
+            if let Operation::Sink(sink @ Sink::Collect) = &mut operator.operation {
+                let column = |Field { name, ty }| Column { name, ty, origin: ColumnOrigin::Physical };
+                *sink = Sink::Table(Table {
+                    name: operator.name.clone(),
+                    columns: operator.columns.iter().cloned().map(column).collect(),
+                    primary_key: Vec::new(),
+                    partitioned_by: Vec::new(),
+                    options: [("connector".into(), "print".into())].into(),
+                });
+            }
+        }
+        self
+    }
+
+    /// The tables that it reads and writes.
+    pub fn tables_mut(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.vertices.iter_mut().flat_map(|vertex| &mut vertex.operators).filter_map(|operator| {
+            match &mut operator.operation {
+                Operation::Source(Source { table, .. }) | Operation::Sink(Sink::Table(table)) => Some(table),
+                _ => None,
+            }
+        })
     }
 
     /// The columns that an operator reads; none for a source.

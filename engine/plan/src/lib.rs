@@ -9,6 +9,7 @@ mod logical;
 mod operation;
 mod table;
 pub mod units;
+mod verify;
 
 pub use connector::{Connectors, OptionError, SinkTraits, SourceTraits};
 pub use diagnostic::{Diagnostic, Span};
@@ -21,3 +22,4 @@ pub use operation::{
     WindowAggregate, WindowAssign, WindowShape, WindowTime,
 };
 pub use table::{Column, ColumnOrigin, Table};
+pub use verify::{MAX_BATCH_SIZE, MAX_PARALLELISM};

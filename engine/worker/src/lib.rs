@@ -16,7 +16,9 @@ mod slots;
 mod task;
 #[cfg(test)]
 mod tests;
+mod token;
 pub mod wire;
 
 pub use manager::{TaskManager, TaskManagerConfig};
 pub use slots::Outbox;
+pub use token::Token;

@@ -11,8 +11,9 @@ use fuseline_expr::{Fault, Result, STACK_BYTES};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
+use crate::Token;
 use crate::exchange::Exchange;
-use crate::protocol::{FromWorker, Registration, ToWorker, WorkerId};
+use crate::protocol::{FromWorker, Hardware, Registration, ToWorker, WorkerId};
 use crate::slots::{Outbox, SlotTable};
 use crate::task::Task;
 
@@ -27,6 +28,8 @@ pub struct TaskManagerConfig {
     pub memory: u64,
     /// Where to listen for other workers, if there are any.
     pub data_bind: Option<SocketAddr>,
+    /// What workers present to each other.
+    pub token: Token,
 }
 
 pub struct TaskManager {
@@ -42,14 +45,15 @@ pub struct TaskManager {
 impl TaskManager {
     /// A worker with a `data_bind` needs a runtime; one without opens no socket.
     pub fn start(config: TaskManagerConfig, runtime: Option<Handle>) -> Result<Self> {
-        let TaskManagerConfig { id, slots, memory, data_bind } = config;
-        let exchange = Arc::new(Exchange::start(id.clone(), data_bind, runtime)?);
+        let TaskManagerConfig { id, slots, memory, data_bind, token } = config;
+        let exchange = Arc::new(Exchange::start(id.clone(), data_bind, token, runtime)?);
         let registration = Registration {
             worker: id,
             slots,
             memory,
             data_address: exchange.address(),
             process_id: std::process::id(),
+            hardware: Hardware::default(),
         };
         let (alive, all_ended) = crossbeam_channel::bounded(0);
         Ok(Self { registration, exchange, table: Mutex::default(), alive: Mutex::new(Some(alive)), all_ended })
@@ -73,6 +77,8 @@ impl TaskManager {
             ToWorker::Cancel(tasks) => table.cancel(&tasks),
             ToWorker::RowsTaken(task) => table.rows_taken(task),
             ToWorker::Heartbeat => table.heartbeat(),
+            ToWorker::SendPrinted => table.send(FromWorker::Printed(fuseline_connectors::recently_printed())),
+            ToWorker::Leave => table.close(),
             ToWorker::Deploy(deployment) => {
                 let admitted = table.admit(deployment);
                 drop(table);

@@ -60,6 +60,10 @@ pub enum ToWorker {
     RowsTaken(TaskId),
     /// Answer with [`FromWorker::Heartbeat`].
     Heartbeat,
+    /// Answer with [`FromWorker::Printed`].
+    SendPrinted,
+    /// The worker is no longer needed: when the connection closes, end rather than connect again.
+    Leave,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,6 +103,8 @@ pub enum FromWorker {
         chunk: Vec<u8>,
     },
     Heartbeat(WorkerReport),
+    /// The latest lines of the process's `print` sinks.
+    Printed(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +116,13 @@ pub struct Registration {
     /// Where it takes rows from other workers. The only worker of a local run has no address.
     pub data_address: Option<SocketAddr>,
     pub process_id: u32,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hardware {
+    pub cores: u32,
+    pub memory: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -117,6 +130,8 @@ pub struct WorkerReport {
     pub allocations: Vec<Allocation>,
     /// Every task in those slots, ended or not.
     pub tasks: Vec<TaskReport>,
+    /// The memory that the process takes.
+    pub resident_bytes: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -179,7 +194,28 @@ pub struct OperatorMetrics {
     pub first_unreadable: Option<String>,
 }
 
+impl TaskMetrics {
+    pub fn state_bytes(&self) -> u64 {
+        self.operators.iter().map(|operator| operator.state_bytes).sum()
+    }
+}
+
 impl TaskState {
+    pub fn name(self) -> &'static str {
+        const NAMES: [&str; 9] = [
+            "CREATED",
+            "SCHEDULED",
+            "DEPLOYING",
+            "INITIALIZING",
+            "RUNNING",
+            "CANCELING",
+            "FINISHED",
+            "CANCELED",
+            "FAILED",
+        ];
+        NAMES[self as usize]
+    }
+
     pub fn has_ended(self) -> bool {
         self >= Self::Finished
     }
@@ -187,7 +223,7 @@ impl TaskState {
 
 impl fmt::Display for TaskState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_uppercase())
+        f.write_str(self.name())
     }
 }
 

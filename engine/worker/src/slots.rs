@@ -173,7 +173,7 @@ impl SlotTable {
         let allocations = self.slots.values().map(|slot| slot.allocation).collect();
         let deployed = self.tasks.iter().filter(|(_, task)| task.allocation.is_some());
         let tasks = deployed.map(|(id, task)| task.report(*id)).collect();
-        self.send(FromWorker::Heartbeat(WorkerReport { allocations, tasks }));
+        self.send(FromWorker::Heartbeat(WorkerReport { allocations, tasks, resident_bytes: 0 }));
     }
 
     /// Cancels every task, and sends nothing more.
@@ -222,7 +222,7 @@ impl SlotTable {
         self.tasks.get(&id).into_iter().for_each(|task| self.send(FromWorker::Task(task.report(id))));
     }
 
-    fn send(&self, message: FromWorker) {
+    pub fn send(&self, message: FromWorker) {
         if let Some(outbox) = &self.outbox {
             outbox(message);
         }

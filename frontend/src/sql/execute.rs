@@ -30,6 +30,7 @@ impl Session {
             Statement::Set(setting) => self.set(&setting)?,
             Statement::Reset(key) => self.settings.reset(key.as_deref()),
             Statement::Use => {}
+            Statement::Jobs(command) => return Ok(Some(Action::Jobs(command))),
             Statement::Show(listing) => return Ok(Some(self.show(listing))),
             Statement::Describe(name) => return self.describe(&name).map(Some),
             Statement::Explain(detail, work) => return Ok(Some(Action::Explain(self.prepare(work)?.0, detail))),

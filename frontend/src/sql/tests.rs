@@ -44,6 +44,7 @@ fn outcome(text: &str) -> String {
         let mut lines = Vec::new();
         loop {
             match session.next(&mut script) {
+                Ok(Some(Action::Jobs(command))) => panic!("{command:?} needs a cluster"),
                 Ok(None) => break,
                 Ok(Some(Action::Run(job) | Action::Explain(job, _))) => lines.push(shape(&job)),
                 Ok(Some(Action::Show { rows, .. })) => {

@@ -4,19 +4,30 @@ use std::collections::{BTreeMap, VecDeque};
 
 use fuseline_worker::protocol::JobId;
 
-use super::{JobEvent, JobManager, Step, Submission};
+use super::{JobEvent, JobManager, JobState, Step, Submission};
 
-/// How many ended jobs are remembered.
-const HISTORY: usize = 100;
-
-#[derive(Default)]
 pub struct Dispatcher {
     running: BTreeMap<JobId, JobManager>,
     /// The oldest first.
     ended: VecDeque<JobManager>,
+    history: usize,
+    /// How many jobs have ended in each state, remembered or not.
+    endings: BTreeMap<JobState, u64>,
 }
 
 impl Dispatcher {
+    pub(super) fn new(history: usize) -> Self {
+        Self { running: BTreeMap::new(), ended: VecDeque::new(), history, endings: BTreeMap::new() }
+    }
+
+    pub fn running(&self) -> impl ExactSizeIterator<Item = &JobManager> {
+        self.running.values()
+    }
+
+    pub fn ended_as(&self, state: JobState) -> u64 {
+        self.endings.get(&state).copied().unwrap_or(0)
+    }
+
     /// Running jobs, and then ended ones from the latest back.
     pub fn jobs(&self) -> impl Iterator<Item = &JobManager> {
         self.running.values().chain(self.ended.iter().rev())
@@ -43,7 +54,8 @@ impl Dispatcher {
     pub(super) fn retire(&mut self, id: JobId, step: &mut Step) {
         let Some(job) = self.running.remove(&id) else { return };
         step.notify(id, JobEvent::Ended(job.outcome()));
-        if self.ended.len() == HISTORY {
+        *self.endings.entry(job.state()).or_default() += 1;
+        if self.ended.len() >= self.history {
             self.ended.pop_front();
         }
         self.ended.push_back(job);

@@ -12,16 +12,17 @@ use fuseline_connectors::Split;
 use fuseline_expr::{Fault, FaultKind, Result};
 use fuseline_plan::{ExecutionGraph, JobGraph, Operation, SubtaskId};
 use fuseline_worker::protocol::{
-    AllocationId, Deployment, JobId, Registration, SlotLocation, TaskId, TaskMetrics, TaskReport, TaskSpec, TaskState,
-    ToWorker, WorkerId,
+    AllocationId, Deployment, JobId, Registration, SlotLocation, TaskId, TaskReport, TaskSpec, TaskState, ToWorker,
+    WorkerId,
 };
 use serde::{Deserialize, Serialize};
 
 use super::resource_manager::Supply;
-use super::{Failure, JobEvent, Millis, Step};
+use super::{Execution, Failure, JobEvent, Millis, Step};
 
 /// How long an order goes unanswered before it is given again.
 const REPEAT_AFTER: Duration = Duration::from_secs(1);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a job waits for slots before it says so.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
 /// How long a task may take to stop. One that is stuck, say on a full pipe, keeps its slot but no
@@ -70,21 +71,6 @@ impl fmt::Display for JobState {
     }
 }
 
-/// The present attempt at one subtask.
-#[derive(Clone, Debug)]
-pub struct Execution {
-    pub id: TaskId,
-    /// The states that it has been in, with the time at which it entered each.
-    pub history: Vec<(TaskState, Millis)>,
-    pub metrics: TaskMetrics,
-}
-
-impl Execution {
-    pub fn state(&self) -> TaskState {
-        self.history.last().map_or(TaskState::Created, |(state, _)| *state)
-    }
-}
-
 pub struct JobManager {
     pub id: JobId,
     pub graph: Arc<JobGraph>,
@@ -99,7 +85,9 @@ pub struct JobManager {
     slots: Arc<Vec<SlotLocation>>,
     awaited_offers: BTreeSet<AllocationId>,
     must_request_slots: bool,
-    said_it_waits: bool,
+    /// Once it has said that it waits for slots, whether that named a trouble with starting workers.
+    said_it_waits: Option<bool>,
+    last_progress: Millis,
     unended_tasks: usize,
     last_orders: Millis,
 }
@@ -109,11 +97,8 @@ impl JobManager {
         let layout = ExecutionGraph::expand(&graph);
         let mut executions = vec![Vec::new(); graph.vertices.len()];
         for subtask in layout.subtasks() {
-            executions[subtask.id.vertex].push(Execution {
-                id: TaskId { job: id, subtask: subtask.id, attempt: 0 },
-                history: vec![(TaskState::Created, now), (TaskState::Scheduled, now)],
-                metrics: TaskMetrics::default(),
-            });
+            executions[subtask.id.vertex]
+                .push(Execution::scheduled(TaskId { job: id, subtask: subtask.id, attempt: 0 }, now));
         }
         Self {
             id,
@@ -127,7 +112,8 @@ impl JobManager {
             slots: Arc::default(),
             awaited_offers: BTreeSet::new(),
             must_request_slots: true,
-            said_it_waits: false,
+            said_it_waits: None,
+            last_progress: 0,
             last_orders: now,
         }
     }
@@ -142,6 +128,12 @@ impl JobManager {
 
     fn latest_state(&self) -> (JobState, Millis) {
         self.history.last().copied().unwrap_or((JobState::Created, 0))
+    }
+
+    fn enter(&mut self, state: JobState, now: Millis) {
+        let cause = self.failure.as_ref().map(|failure| failure.fault.message.as_str());
+        tracing::info!(job = %self.id, name = self.graph.settings.name, cause, "the job is {state}");
+        self.history.push((state, now));
     }
 
     /// How many slots to ask for, in place of any that it holds. Says so once.
@@ -163,7 +155,7 @@ impl JobManager {
 
     pub(super) fn slot_offered(&mut self, allocation: AllocationId, step: &mut Step) {
         if self.awaited_offers.remove(&allocation) && self.awaited_offers.is_empty() {
-            self.history.push((JobState::Running, step.now));
+            self.enter(JobState::Running, step.now);
             self.move_tasks(step.now, |_| Some(TaskState::Deploying));
             self.give_orders(step);
         }
@@ -177,7 +169,7 @@ impl JobManager {
         if before.has_ended() || before < TaskState::Deploying {
             return;
         }
-        execution.metrics = report.metrics;
+        execution.measure(report.metrics);
         if report.state <= before {
             return;
         }
@@ -220,10 +212,14 @@ impl JobManager {
         }
     }
 
-    pub(super) fn tick(&mut self, supply: Supply, step: &mut Step) {
+    pub(super) fn tick(&mut self, supply: Supply, trouble: Option<&str>, step: &mut Step) {
+        if step.has_passed(PROGRESS_INTERVAL, self.last_progress) {
+            self.last_progress = step.now;
+            step.notify(self.id, JobEvent::Progress(self.progress()));
+        }
         let (state, since) = self.latest_state();
         match state {
-            JobState::Created => self.wait_for_slots(supply, since, step),
+            JobState::Created => self.wait_for_slots(supply, trouble, since, step),
             JobState::Failing | JobState::Cancelling if step.has_passed(CANCEL_PATIENCE, since) => {
                 self.move_tasks(step.now, |_| Some(TaskState::Canceled));
                 self.end_if_done(step.now);
@@ -233,20 +229,26 @@ impl JobManager {
         }
     }
 
-    fn wait_for_slots(&mut self, supply: Supply, since: Millis, step: &mut Step) {
+    fn wait_for_slots(&mut self, supply: Supply, trouble: Option<&str>, since: Millis, step: &mut Step) {
         let timeout = self.graph.settings.slot_request_timeout;
-        let shortage =
-            || format!("the job needs {} slots, and {} of {} are free", self.graph.slots(), supply.free, supply.total);
+        let shortage = || {
+            let trouble = trouble.map_or(String::new(), |trouble| format!("; {trouble}"));
+            format!("slots needed: {}, slots free: {} of {}{trouble}", self.graph.slots(), supply.free, supply.total)
+        };
+        let quiet = QUIET_WAIT.min(timeout / 2);
         if step.has_passed(timeout, since) {
-            let fault = Fault::environment(format!("no slots after {timeout:?}: {}", shortage()));
+            let fault = Fault::environment(format!("the job got no slots within {timeout:?} ({})", shortage()));
             self.fail(
                 fault.advise("start more workers, lower the parallelism, or raise 'slot.request.timeout'"),
                 None,
                 step,
             );
-        } else if !self.said_it_waits && self.slots.is_empty() && step.has_passed(QUIET_WAIT, since) {
-            step.notify(self.id, JobEvent::Notice(format!("waiting for slots, for up to {timeout:?}: {}", shortage())));
-            self.said_it_waits = true;
+        } else if self.said_it_waits < Some(trouble.is_some()) && self.slots.is_empty() && step.has_passed(quiet, since)
+        {
+            let notice = format!("waiting up to {timeout:?} for slots ({})", shortage());
+            tracing::info!(job = %self.id, "{notice}");
+            step.notify(self.id, JobEvent::Notice(notice));
+            self.said_it_waits = Some(trouble.is_some());
         }
     }
 
@@ -266,7 +268,7 @@ impl JobManager {
 
     fn stop_tasks(&mut self, state: JobState, step: &mut Step) {
         let deployed = self.state() == JobState::Running;
-        self.history.push((state, step.now));
+        self.enter(state, step.now);
         self.awaited_offers.clear();
         self.move_tasks(step.now, |_| Some(if deployed { TaskState::Canceling } else { TaskState::Canceled }));
         self.give_orders(step);
@@ -320,7 +322,7 @@ impl JobManager {
             JobState::Cancelling => JobState::Canceled,
             _ => return,
         };
-        self.history.push((end, now));
+        self.enter(end, now);
         self.splits = Vec::new();
     }
 }

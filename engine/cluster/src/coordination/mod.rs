@@ -8,9 +8,11 @@
 //! be lost, repeated or late, so whatever is not answered is said again.
 
 mod dispatcher;
+mod execution;
 mod job_manager;
 mod outcome;
 mod resource_manager;
+mod scaling;
 #[cfg(test)]
 mod tests;
 
@@ -19,9 +21,11 @@ use std::time::Duration;
 use fuseline_worker::protocol::{FromWorker, JobId, TaskId, ToWorker, WorkerId};
 
 pub use dispatcher::Dispatcher;
-pub use job_manager::{Execution, JobManager, JobState, Submission};
-pub use outcome::{Failure, Loss, Outcome};
-pub use resource_manager::{ResourceManager, Worker};
+pub use execution::{Execution, Load};
+pub use job_manager::{JobManager, JobState, Submission};
+pub use outcome::{Failure, Loss, Outcome, Progress};
+pub use resource_manager::{ResourceManager, Supply, Worker};
+pub use scaling::Scaling;
 
 /// Milliseconds since the epoch, by a clock that never goes back.
 pub type Millis = u64;
@@ -32,6 +36,10 @@ pub struct CoordinatorConfig {
     pub heartbeat_timeout: Duration,
     /// Whether a job's slots are dealt over all workers, rather than packed into few.
     pub spread_slots: bool,
+    /// How many ended jobs are remembered.
+    pub history: usize,
+    /// Present if workers are started on demand.
+    pub scaling: Option<Scaling>,
 }
 
 /// What the coordinators want done.
@@ -40,6 +48,8 @@ pub enum Command {
     Send(WorkerId, ToWorker),
     /// Close the connection to a worker that has been given up.
     Disconnect(WorkerId),
+    StartWorker(WorkerId),
+    StopWorker(WorkerId),
     /// Tell whoever follows the job.
     Notify(JobId, JobEvent),
 }
@@ -47,6 +57,7 @@ pub enum Command {
 #[derive(Debug)]
 pub enum JobEvent {
     Notice(String),
+    Progress(Progress),
     /// Part of a SELECT's result. The worker sends more once it has [`ToWorker::RowsTaken`].
     Rows {
         worker: WorkerId,
@@ -89,7 +100,7 @@ pub struct Coordinators {
 
 impl Coordinators {
     pub fn new(config: CoordinatorConfig) -> Self {
-        Self { dispatcher: Dispatcher::default(), resources: ResourceManager::new(config) }
+        Self { dispatcher: Dispatcher::new(config.history), resources: ResourceManager::new(config) }
     }
 
     pub fn submit(&mut self, id: JobId, submission: Submission, step: &mut Step) {
@@ -119,8 +130,9 @@ impl Coordinators {
             FromWorker::Rows { task, chunk } => {
                 step.notify(task.job, JobEvent::Rows { worker: from.clone(), task, chunk });
             }
+            FromWorker::Printed(_) => {}
             FromWorker::Heartbeat(report) => {
-                self.resources.reconcile(from, &report.allocations, step);
+                self.resources.reconcile(from, &report, step);
                 self.receive(from, FromWorker::OfferSlots(report.allocations), step);
                 report.tasks.into_iter().for_each(|task| self.receive(from, FromWorker::Task(task), step));
             }
@@ -130,8 +142,8 @@ impl Coordinators {
 
     /// `how` completes the sentence "the worker was lost: ...".
     pub fn lose_worker(&mut self, worker: &WorkerId, how: &str, step: &mut Step) {
-        let Some(lost) = self.resources.remove(worker) else { return };
-        step.commands.push(Command::Disconnect(worker.clone()));
+        let Some(lost) = self.resources.remove(worker, &mut step.commands) else { return };
+        tracing::warn!(%worker, "lost a worker: {how}");
         for id in lost.jobs() {
             self.with_job(id, step, |job, step| job.worker_lost(&lost.registration, how, step));
         }
@@ -142,11 +154,12 @@ impl Coordinators {
         for worker in self.resources.tick(step) {
             self.lose_worker(&worker, "it stopped answering heartbeats", step);
         }
-        let supply = self.resources.supply();
+        let (supply, trouble) = (self.resources.supply(), self.resources.trouble());
         for id in self.dispatcher.running_ids() {
-            self.with_job(id, step, |job, step| job.tick(supply, step));
+            self.with_job(id, step, |job, step| job.tick(supply, trouble.as_deref(), step));
         }
         self.grant_slots(step);
+        self.resources.scale(step);
     }
 
     /// Gives a running job one input, and then brings its slots into line with its state.

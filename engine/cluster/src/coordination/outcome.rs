@@ -1,8 +1,8 @@
-//! How a job ended, and what it dropped on the way.
+//! How far a job has come, how it ended, and what it dropped on the way.
 
 use fuseline_expr::Fault;
 use fuseline_plan::SubtaskId;
-use fuseline_worker::protocol::OperatorMetrics;
+use fuseline_worker::protocol::{OperatorMetrics, TaskState};
 use serde::{Deserialize, Serialize};
 
 use super::{JobManager, JobState, Millis};
@@ -12,6 +12,15 @@ pub struct Outcome {
     pub state: JobState,
     pub fault: Option<Fault>,
     pub losses: Vec<Loss>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    pub state: JobState,
+    /// By all sources together.
+    pub rows_read: u64,
+    pub finished_subtasks: usize,
+    pub subtasks: usize,
 }
 
 /// The cause of a job's failure.
@@ -31,6 +40,17 @@ pub struct Loss {
 }
 
 impl JobManager {
+    pub fn progress(&self) -> Progress {
+        let all = || self.executions.iter().flatten();
+        let sources = all().filter(|execution| self.graph.vertices[execution.id.subtask.vertex].inputs.is_empty());
+        Progress {
+            state: self.state(),
+            rows_read: sources.filter_map(|source| source.metrics.operators.first()).map(|head| head.rows_in).sum(),
+            finished_subtasks: all().filter(|execution| execution.state() == TaskState::Finished).count(),
+            subtasks: all().count(),
+        }
+    }
+
     pub fn outcome(&self) -> Outcome {
         let fault = self.failure.as_ref().map(|failure| failure.fault.clone());
         Outcome { state: self.state(), fault, losses: self.losses() }

@@ -5,9 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fuseline_worker::protocol::{Allocation, AllocationId, JobId, Registration, SlotLocation, ToWorker, WorkerId};
+use fuseline_worker::protocol::{
+    Allocation, AllocationId, JobId, Registration, SlotLocation, ToWorker, WorkerId, WorkerReport,
+};
 
-use super::{CoordinatorConfig, Millis, Step};
+use super::scaling::Scaler;
+use super::{Command, CoordinatorConfig, Millis, Step};
 
 pub struct ResourceManager {
     config: CoordinatorConfig,
@@ -17,6 +20,7 @@ pub struct ResourceManager {
     /// The workers on which each job has slots.
     holdings: BTreeMap<JobId, Vec<WorkerId>>,
     supply: Supply,
+    scaler: Option<Scaler>,
     allocations_made: u64,
     last_heartbeat: Millis,
 }
@@ -30,7 +34,10 @@ pub struct Supply {
 pub struct Worker {
     pub registration: Registration,
     pub last_heard: Millis,
+    pub resident_bytes: u64,
     slots: Vec<Slot>,
+    /// When it last had a slot in use.
+    last_used: Millis,
     /// Counting these, not seconds, keeps a pause of our own from condemning every worker.
     unanswered_heartbeats: u32,
 }
@@ -59,6 +66,7 @@ impl Worker {
 impl ResourceManager {
     pub(super) fn new(config: CoordinatorConfig) -> Self {
         Self {
+            scaler: config.scaling.clone().map(Scaler::new),
             config,
             workers: BTreeMap::new(),
             waiting: Vec::new(),
@@ -79,10 +87,19 @@ impl ResourceManager {
 
     pub(super) fn register(&mut self, registration: Registration, now: Millis) {
         if !self.workers.contains_key(&registration.worker) {
+            tracing::info!(worker = %registration.worker, slots = registration.slots, "a worker has registered");
+            self.scaler.iter_mut().for_each(|scaler| scaler.registered(&registration.worker));
             self.supply.total += registration.slots;
             self.supply.free += registration.slots;
             let slots = vec![Slot::Free; registration.slots as usize];
-            let worker = Worker { registration, last_heard: now, slots, unanswered_heartbeats: 0 };
+            let worker = Worker {
+                registration,
+                last_heard: now,
+                resident_bytes: 0,
+                slots,
+                last_used: now,
+                unanswered_heartbeats: 0,
+            };
             self.workers.insert(worker.registration.worker.clone(), worker);
         }
     }
@@ -95,8 +112,13 @@ impl ResourceManager {
         true
     }
 
-    pub(super) fn remove(&mut self, id: &WorkerId) -> Option<Worker> {
+    /// Forgets a worker, and has it stopped if it is the provider's.
+    pub(super) fn remove(&mut self, id: &WorkerId, commands: &mut Vec<Command>) -> Option<Worker> {
         let worker = self.workers.remove(id)?;
+        if self.scaler.as_ref().is_some_and(|scaler| scaler.owns(id)) {
+            commands.extend([Command::Send(id.clone(), ToWorker::Leave), Command::StopWorker(id.clone())]);
+        }
+        commands.push(Command::Disconnect(id.clone()));
         self.supply.total -= worker.registration.slots;
         self.supply.free -= worker.free_slots();
         Some(worker)
@@ -111,6 +133,7 @@ impl ResourceManager {
         self.waiting.retain(|(waiting, _)| *waiting != job);
         for id in self.holdings.remove(&job).unwrap_or_default() {
             let Some(worker) = self.workers.get_mut(&id) else { continue };
+            worker.last_used = step.now;
             let held: Vec<Allocation> = worker.allocations().filter(|allocation| allocation.job == job).collect();
             held.iter().for_each(|allocation| worker.slots[allocation.slot as usize] = Slot::Released(allocation.id));
             step.send(&id, ToWorker::FreeSlots(held.iter().map(|allocation| allocation.id).collect()));
@@ -128,9 +151,10 @@ impl ResourceManager {
     }
 
     /// Repeats whatever a worker's report shows it to have missed.
-    pub(super) fn reconcile(&mut self, id: &WorkerId, reported: &[Allocation], step: &mut Step) {
-        let Some(worker) = self.workers.get(id) else { return };
-        let mut surplus: BTreeSet<AllocationId> = reported.iter().map(|allocation| allocation.id).collect();
+    pub(super) fn reconcile(&mut self, id: &WorkerId, report: &WorkerReport, step: &mut Step) {
+        let Some(worker) = self.workers.get_mut(id) else { return };
+        worker.resident_bytes = report.resident_bytes;
+        let mut surplus: BTreeSet<AllocationId> = report.allocations.iter().map(|allocation| allocation.id).collect();
         let missing: Vec<Allocation> = worker.allocations().filter(|granted| !surplus.remove(&granted.id)).collect();
         surplus
             .extend(worker.slots.iter().filter_map(|slot| if let Slot::Released(id) = slot { Some(id) } else { None }));
@@ -211,5 +235,60 @@ impl ResourceManager {
             .into_iter()
             .map(|allocation| SlotLocation { worker: id.clone(), data_address, allocation })
             .collect()
+    }
+}
+
+/// Workers on demand. Without [`Scaling`](super::Scaling) none of this does anything.
+impl ResourceManager {
+    pub fn workers_starting(&self) -> usize {
+        self.scaler.as_ref().map_or(0, |scaler| scaler.starting.len())
+    }
+
+    /// Why missing slots are not on their way, if they should be.
+    pub fn trouble(&self) -> Option<String> {
+        let scaler = self.scaler.as_ref()?;
+        let wanted: u32 = self.waiting.iter().map(|(_, slots)| slots).sum();
+        let most = scaler.config.most_slots;
+        let capped = || format!("'slotmanager.number-of-slots.max' allows {most} slots");
+        scaler.trouble.clone().or_else(|| (self.supply.total - self.supply.free + wanted > most).then(capped))
+    }
+
+    pub(crate) fn start_workers(&mut self, ids: Vec<WorkerId>, step: &mut Step) {
+        self.scaler.iter_mut().for_each(|scaler| ids.iter().for_each(|id| scaler.start(id.clone(), step)));
+    }
+
+    pub(crate) fn start_failed(&mut self, id: &WorkerId, cause: String, step: &mut Step) {
+        if let Some(scaler) = &mut self.scaler {
+            scaler.failed(id, cause, step);
+        }
+    }
+
+    /// Lets go of every worker, for good.
+    pub(crate) fn dismiss_all(&mut self) -> Vec<Command> {
+        let mut commands = Vec::new();
+        for id in self.workers.keys().cloned().collect::<Vec<_>>() {
+            self.remove(&id, &mut commands);
+        }
+        commands.extend(
+            self.scaler.take().into_iter().flat_map(|scaler| scaler.starting.into_keys()).map(Command::StopWorker),
+        );
+        commands
+    }
+
+    /// Starts the workers that waiting jobs lack or, if none waits, releases those that have been idle.
+    pub(super) fn scale(&mut self, step: &mut Step) {
+        let Some(scaler) = &mut self.scaler else { return };
+        let wanted: u32 =
+            self.waiting.iter().map(|(_, slots)| *slots).filter(|slots| *slots <= scaler.config.most_slots).sum();
+        scaler.provide(wanted.saturating_sub(self.supply.free), self.supply.total, step);
+        let Some(timeout) = scaler.config.idle_timeout.filter(|_| wanted == 0) else { return };
+        // A task that will not stop keeps its slot released but never free; its worker goes too.
+        let is_idle =
+            |worker: &Worker| worker.allocations().next().is_none() && step.has_passed(timeout, worker.last_used);
+        let idle = self.workers.iter().filter(|(id, worker)| scaler.owns(id) && is_idle(worker));
+        for id in idle.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            tracing::info!(worker = %id, "releasing an idle worker");
+            self.remove(&id, &mut step.commands);
+        }
     }
 }

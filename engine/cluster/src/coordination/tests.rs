@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fuseline_expr::{Fault, FaultKind};
 use fuseline_plan::{JobGraph, JobSettings, SubtaskId, Vertex};
-use fuseline_worker::protocol::{Allocation, Registration, TaskMetrics, TaskReport, TaskState, WorkerReport};
+use fuseline_worker::protocol::{Allocation, Hardware, Registration, TaskMetrics, TaskReport, TaskState, WorkerReport};
 
 use super::*;
 
@@ -21,6 +21,8 @@ struct World {
     coordinators: Coordinators,
     workers: BTreeMap<WorkerId, ModelWorker>,
     notices: Vec<String>,
+    started: Vec<WorkerId>,
+    stopped: Vec<WorkerId>,
     now: Millis,
     /// Whether the message with this number, in either direction, vanishes.
     losses: fn(u64) -> bool,
@@ -61,34 +63,70 @@ impl ModelWorker {
             }
             ToWorker::Heartbeat => {
                 let tasks = self.tasks.iter().map(|(id, state)| report(*id, *state, None)).collect();
-                vec![FromWorker::Heartbeat(WorkerReport { allocations: self.allocations.clone(), tasks })]
+                vec![FromWorker::Heartbeat(WorkerReport {
+                    allocations: self.allocations.clone(),
+                    tasks,
+                    resident_bytes: 0,
+                })]
             }
-            ToWorker::RowsTaken(_) => Vec::new(),
+            ToWorker::RowsTaken(_) | ToWorker::SendPrinted | ToWorker::Leave => Vec::new(),
         }
     }
 }
 
 impl World {
     fn new(workers: u32, slots: u32, spread_slots: bool) -> Self {
+        Self::with(workers, slots, spread_slots, None)
+    }
+
+    /// With no workers, and a provider whose workers have three slots.
+    fn on_demand() -> Self {
+        let (start_timeout, idle_timeout) = (Duration::from_secs(60), Some(Duration::from_secs(30)));
+        let scaling = Scaling {
+            id_prefix: "w".into(),
+            generation: 0,
+            slots_per_worker: 3,
+            most_slots: 30,
+            start_timeout,
+            idle_timeout,
+        };
+        Self::with(0, 0, false, Some(scaling))
+    }
+
+    fn with(workers: u32, slots: u32, spread_slots: bool, scaling: Option<Scaling>) -> Self {
         let (heartbeat_interval, heartbeat_timeout) = (Duration::from_secs(1), Duration::from_secs(10));
-        let coordinators = Coordinators::new(CoordinatorConfig { heartbeat_interval, heartbeat_timeout, spread_slots });
+        let coordinators = Coordinators::new(CoordinatorConfig {
+            heartbeat_interval,
+            heartbeat_timeout,
+            spread_slots,
+            history: 5,
+            scaling,
+        });
         let mut world = Self {
             coordinators,
             workers: BTreeMap::new(),
             notices: Vec::new(),
+            started: Vec::new(),
+            stopped: Vec::new(),
             now: 0,
             losses: |_| false,
             messages: 0,
         };
-        (0..workers).for_each(|number| world.add_worker(number, slots));
+        (0..workers).for_each(|number| world.add_worker(worker(number), slots));
         world
     }
 
-    fn add_worker(&mut self, number: u32, slots: u32) {
-        self.workers.insert(worker(number), ModelWorker::default());
-        let registration =
-            Registration { worker: worker(number), slots, memory: 0, data_address: None, process_id: number };
-        self.step(|coordinators, step| coordinators.receive(&worker(number), FromWorker::Register(registration), step));
+    fn add_worker(&mut self, id: WorkerId, slots: u32) {
+        self.workers.insert(id.clone(), ModelWorker::default());
+        let registration = Registration {
+            worker: id.clone(),
+            slots,
+            memory: 0,
+            data_address: None,
+            process_id: 1,
+            hardware: Hardware::default(),
+        };
+        self.step(|coordinators, step| coordinators.receive(&id, FromWorker::Register(registration), step));
     }
 
     /// Gives one input, and delivers messages until there are none.
@@ -106,6 +144,8 @@ impl World {
                         }
                     }
                     Command::Notify(_, JobEvent::Notice(notice)) => self.notices.push(notice),
+                    Command::StartWorker(id) => self.started.push(id),
+                    Command::StopWorker(id) => self.stopped.push(id),
                     _ => {}
                 }
             }
@@ -188,8 +228,8 @@ fn a_job_that_does_not_fit_holds_nothing_says_so_and_times_out() {
     world.submit(2, &[("a", 2)]);
     assert_eq!((world.job(2).state(), world.free_slots()), (JobState::Running, 7));
     world.pass(300);
-    assert_eq!(world.notices, ["waiting for slots, for up to 300s: the job needs 10 slots, and 7 of 9 are free"]);
-    assert_eq!(world.cause(1), "no slots after 300s: the job needs 10 slots, and 7 of 9 are free");
+    assert_eq!(world.notices, ["waiting up to 300s for slots (slots needed: 10, slots free: 7 of 9)"]);
+    assert_eq!(world.cause(1), "the job got no slots within 300s (slots needed: 10, slots free: 7 of 9)");
 }
 
 #[test]
@@ -234,7 +274,7 @@ fn a_worker_that_is_lost_before_deployment_is_replaced() {
     world.submit(1, &[("a", 2)]);
     world.pass(12);
     assert_eq!((world.job(1).state(), world.free_slots()), (JobState::Created, 1));
-    world.add_worker(2, 1);
+    world.add_worker(worker(2), 1);
     assert_eq!(world.job(1).state(), JobState::Running);
 }
 
@@ -249,4 +289,56 @@ fn lost_messages_only_delay_a_job() {
         world.pass(20);
         assert_eq!((world.job(id).state(), world.free_slots()), (JobState::Finished, 6));
     }
+}
+
+#[test]
+fn the_history_is_bounded_and_the_counts_are_not() {
+    let mut world = World::new(0, 0, false);
+    for id in 0..20 {
+        world.submit(id, &[("a", 1)]);
+        world.step(|coordinators, step| coordinators.cancel(JobId(id), step));
+    }
+    let dispatcher = &world.coordinators.dispatcher;
+    assert_eq!(dispatcher.jobs().map(|job| job.id.0).collect::<Vec<_>>(), [19, 18, 17, 16, 15]);
+    assert_eq!(dispatcher.ended_as(JobState::Canceled), 20);
+}
+
+#[test]
+fn missing_workers_are_started_once_and_released_when_idle() {
+    let mut world = World::on_demand();
+    world.submit(1, &[("a", 10)]);
+    for number in 0..4 {
+        world.pass(2);
+        world.add_worker(world.started[number].clone(), 3);
+    }
+    world.pass(100);
+    assert_eq!((world.started.len(), world.stopped.len(), world.free_slots()), (4, 0, 2));
+    world.finish_tasks();
+    world.pass(29);
+    assert_eq!((world.stopped.len(), world.free_slots()), (0, 12));
+    world.pass(3);
+    assert_eq!((&world.stopped, world.free_slots()), (&world.started, 0));
+}
+
+#[test]
+fn failed_starts_back_off_and_are_the_reason_that_a_job_waits() {
+    let mut world = World::on_demand();
+    world.submit(1, &[("a", 1)]);
+    for _ in 0..300 {
+        world.pass(1);
+        let latest = world.started.last().unwrap().clone();
+        world.step(|coordinators, step| coordinators.resources.start_failed(&latest, "no quota".into(), step));
+    }
+    assert_eq!((world.started.len(), &world.stopped), (10, &world.started));
+    assert!(world.notices.last().unwrap().contains("did not start: no quota"));
+    assert!(world.cause(1).contains("did not start: no quota"));
+}
+
+#[test]
+fn a_job_beyond_the_limit_starts_no_worker_and_says_why() {
+    let mut world = World::on_demand();
+    world.submit(1, &[("a", 31)]);
+    world.pass(2);
+    assert_eq!(world.started, []);
+    assert!(world.notices[0].contains("'slotmanager.number-of-slots.max' allows 30 slots"));
 }

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{self, Format};
 use crate::options::{Checked, Options, refuse};
+use crate::registry::as_fault;
 use crate::sink::Writable;
 use crate::source::{Place, Readable};
 use crate::{IoContext, SinkWriter, SplitReader};
@@ -122,6 +123,16 @@ fn check_idle_options(options: &Options) -> Checked<()> {
     }
     if options.flag("auto-compaction", false)? {
         options.unsupported("auto-compaction", "remove it, and lower 'sink.parallelism' to get fewer files")?;
+    }
+    Ok(())
+}
+
+/// Makes a relative path absolute, so that it means the same to a process in another folder.
+pub fn anchor_paths(table: &mut Table) -> Result<()> {
+    if table.connector() == "filesystem" {
+        let root = Files::configure(table, &Options::new(&table.options)).map_err(as_fault)?.root()?;
+        let not_text = |_| Fault::input("the name of the current folder is not UTF-8").advise("give an absolute path");
+        table.options.insert("path".into(), root.into_os_string().into_string().map_err(not_text)?);
     }
     Ok(())
 }

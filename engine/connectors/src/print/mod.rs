@@ -1,6 +1,7 @@
 //! The print sink: a line for each row, on standard output or standard error.
 
 mod java;
+pub(crate) mod recent;
 
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -98,6 +99,7 @@ impl Printer {
 impl SinkWriter for Printer {
     fn write(&mut self, chunk: &Chunk) -> Result<()> {
         self.render(chunk);
+        recent::keep(&self.lines);
         let written = match self.print.standard_error {
             true => write_whole(io::stderr().lock(), &self.lines),
             false => write_whole(io::stdout().lock(), &self.lines),

@@ -11,14 +11,16 @@ use arrow_flight::flight_service_client::FlightServiceClient;
 use fuseline_expr::{Fault, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::task::AbortHandle;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::metadata::MetadataValue;
 use tonic::transport::Endpoint;
 
 use super::frame::{self, Reply, Request};
 use super::inbox::Inlet;
-use super::{ChannelId, Message, Rows, Then, lost, sender_stopped};
+use super::{ChannelId, Message, Rows, TOKEN_KEY, Then, lost, sender_stopped};
+use crate::Token;
 use crate::protocol::WorkerId;
 use crate::wire::Encoded;
 
@@ -27,15 +29,18 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const WINDOW_BYTES: u32 = 64 << 20;
 const FRAME_BYTES: u32 = 1 << 20;
 
+type Call = tonic::Request<UnboundedReceiverStream<FlightData>>;
+
 pub struct Links {
     worker: WorkerId,
+    token: Token,
     runtime: Handle,
     open: Mutex<HashMap<(WorkerId, SocketAddr), Weak<Link>>>,
 }
 
 impl Links {
-    pub fn new(worker: WorkerId, runtime: Handle) -> Self {
-        Self { worker, runtime, open: Mutex::default() }
+    pub fn new(worker: WorkerId, token: Token, runtime: Handle) -> Self {
+        Self { worker, token, runtime, open: Mutex::default() }
     }
 
     /// The link to a worker. It connects in the background, and can be used at once.
@@ -48,7 +53,9 @@ impl Links {
         open.retain(|_, link| link.strong_count() > 0);
         let (requests, unsent) = mpsc::unbounded_channel();
         let channels = Arc::<Mutex<Channels>>::default();
-        let reader = self.runtime.spawn(run(peer.clone(), address, unsent, channels.clone())).abort_handle();
+        let mut call = Call::new(UnboundedReceiverStream::new(unsent));
+        call.metadata_mut().insert_bin(TOKEN_KEY, MetadataValue::from_bytes(self.token.reveal().as_bytes()));
+        let reader = self.runtime.spawn(run(peer.clone(), address, call, channels.clone())).abort_handle();
         let link = Arc::new(Link { worker: self.worker.clone(), peer: peer.clone(), requests, channels, reader });
         open.insert(key, Arc::downgrade(&link));
         link
@@ -115,13 +122,8 @@ impl Drop for Link {
     }
 }
 
-async fn run(
-    peer: WorkerId,
-    address: SocketAddr,
-    unsent: UnboundedReceiver<FlightData>,
-    channels: Arc<Mutex<Channels>>,
-) {
-    let fault = match drain(address, unsent, &channels).await {
+async fn run(peer: WorkerId, address: SocketAddr, call: Call, channels: Arc<Mutex<Channels>>) {
+    let fault = match drain(address, call, &channels).await {
         Ok(()) => lost(&peer, "it was closed"),
         Err(error) => lost(&peer, root_cause(&*error)),
     };
@@ -132,7 +134,7 @@ async fn run(
 
 async fn drain(
     address: SocketAddr,
-    unsent: UnboundedReceiver<FlightData>,
+    call: Call,
     channels: &Mutex<Channels>,
 ) -> Result<(), Box<dyn Error + Send + Sync>> {
     let endpoint = Endpoint::from_shared(format!("http://{address}"))?
@@ -142,7 +144,7 @@ async fn drain(
         .initial_connection_window_size(WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES);
     let mut client = FlightServiceClient::new(endpoint.connect().await?).max_decoding_message_size(usize::MAX);
-    let mut replies = client.do_exchange(UnboundedReceiverStream::new(unsent)).await?.into_inner();
+    let mut replies = client.do_exchange(call).await?.into_inner();
     while let Some(frame) = replies.message().await? {
         channels.lock().dispatch(frame)?;
     }

@@ -39,10 +39,14 @@ use self::inbox::Inlet;
 use self::link::{Link, Links};
 use self::pipe::{Pipe, Pipes, Route};
 use self::server::Server;
+use crate::Token;
 use crate::control::Control;
 use crate::footprint::Weighed;
 use crate::protocol::{SlotLocation, TaskId, WorkerId};
 use crate::wire::Encoded;
+
+/// The metadata in which a worker presents the cluster's token.
+const TOKEN_KEY: &str = "fuseline-token-bin";
 
 /// What a message costs beside its rows, so that those with none are bounded too.
 const MESSAGE_BYTES: usize = 1 << 10;
@@ -97,11 +101,14 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn start(worker: WorkerId, bind: Option<SocketAddr>, runtime: Option<Handle>) -> Result<Self> {
+    pub fn start(worker: WorkerId, bind: Option<SocketAddr>, token: Token, runtime: Option<Handle>) -> Result<Self> {
         let pipes = Arc::<Pipes>::default();
         let listen = |bind| {
             let runtime = runtime.ok_or_else(|| Fault::internal("a worker that listens needs a runtime"))?;
-            Ok::<_, Fault>((Server::start(bind, pipes.clone(), &runtime)?, Links::new(worker.clone(), runtime)))
+            Ok::<_, Fault>((
+                Server::start(bind, pipes.clone(), token.clone(), &runtime)?,
+                Links::new(worker.clone(), token, runtime),
+            ))
         };
         let network = bind.map(listen).transpose()?;
         Ok(Self { worker, pipes, network })

@@ -16,12 +16,14 @@ use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request as Call, Response, Status, Streaming};
 
 use super::frame::{self, Replies, Request};
 use super::pipe::{Pipe, Pipes, Route};
-use super::{lost, receiver_stopped};
+use super::{TOKEN_KEY, lost, receiver_stopped};
+use crate::Token;
 use crate::protocol::WorkerId;
 
 /// Rows travel only in replies, whose size has no limit. A request is a few numbers and a name.
@@ -34,19 +36,23 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(bind: SocketAddr, pipes: Arc<Pipes>, runtime: &Handle) -> Result<Self> {
+    pub fn start(bind: SocketAddr, pipes: Arc<Pipes>, token: Token, runtime: &Handle) -> Result<Self> {
         let _entered = runtime.enter();
         let listen = || {
             let listener = TcpListener::bind(bind)?;
             listener.set_nonblocking(true)?;
             std::io::Result::Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
         };
-        let (address, listener) = listen()
-            .map_err(|error| Fault::environment(format!("cannot listen for other workers on {bind}: {error}")))?;
+        let (address, listener) = listen().map_err(|error| {
+            Fault::environment(format!(
+                "cannot listen on {bind}: {error}; choose another port with 'taskmanager.data.port'"
+            ))
+        })?;
         let stopped = CancellationToken::new();
         let service = FlightServiceServer::new(Service { pipes, stopped: stopped.clone() })
             .max_decoding_message_size(REQUEST_BYTES)
             .max_encoding_message_size(usize::MAX);
+        let service = InterceptedService::new(service, move |call| admit(&token, call));
         let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
         let shutdown = stopped.clone().cancelled_owned();
         runtime.spawn(tonic::transport::Server::builder().serve_with_incoming_shutdown(service, connections, shutdown));
@@ -56,6 +62,11 @@ impl Server {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+}
+
+fn admit(token: &Token, call: Call<()>) -> Result<Call<()>, Status> {
+    let presented = call.metadata().get_bin(TOKEN_KEY).and_then(|value| value.to_bytes().ok()).unwrap_or_default();
+    if token.admits(&presented) { Ok(call) } else { Err(Status::unauthenticated("the token is missing or wrong")) }
 }
 
 /// The channels of one call. When the call ends, their senders fail.

@@ -20,8 +20,13 @@ use crate::protocol::{Allocation, AllocationId, JobId};
 const BATCH_SIZE: usize = 4096;
 
 fn exchange(name: &str, runtime: &Runtime) -> Exchange {
-    Exchange::start(WorkerId(name.into()), Some((Ipv4Addr::LOCALHOST, 0).into()), Some(runtime.handle().clone()))
-        .unwrap()
+    Exchange::start(
+        WorkerId(name.into()),
+        Some((Ipv4Addr::LOCALHOST, 0).into()),
+        Token::default(),
+        Some(runtime.handle().clone()),
+    )
+    .unwrap()
 }
 
 fn channel(job: u128, sender: u32) -> ChannelId {
@@ -87,7 +92,7 @@ impl Output for Seen {
 
 #[test]
 fn a_gate_joins_shreds_and_keeps_the_least_watermark_behind_them() {
-    let here = Exchange::start(WorkerId("here".into()), None, None).unwrap();
+    let here = Exchange::start(WorkerId("here".into()), None, Token::default(), None).unwrap();
     let receiver = Receiver::new(&here, &here, 1, 2);
     let senders = [0, 1].map(|sender| here.sender(channel(1, sender), &Control::new(1)));
     let (mut gate, mut seen) = (receiver.gate(), Seen::default());

@@ -62,8 +62,13 @@ impl Cluster {
         let (outbox, messages) = crossbeam_channel::unbounded();
         let data_bind = (workers > 1).then_some(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
         let start = |number: usize| {
-            let config =
-                TaskManagerConfig { id: WorkerId(format!("w{number}").into()), slots: 100, memory: 1 << 34, data_bind };
+            let config = TaskManagerConfig {
+                id: WorkerId(format!("w{number}").into()),
+                slots: 100,
+                memory: 1 << 34,
+                data_bind,
+                token: crate::Token::new("shared"),
+            };
             let (worker, outbox) =
                 (TaskManager::start(config, Some(runtime.handle().clone())).unwrap(), outbox.clone());
             worker.connect(Arc::new(move |message| _ = outbox.send(message)));

@@ -8,9 +8,9 @@ use super::create_table::CreateTable;
 use super::reader::{Reader, name_of};
 use super::tokens::bare_word;
 use super::words::STATEMENTS;
-use crate::Result;
 use crate::catalog::{CATALOG, DATABASE, Kind, Lifetime, Name, Setting, View};
 use crate::sql::refusal::unsupported;
+use crate::{JobCommand, Result};
 
 pub enum Statement {
     CreateTable(Creation, Box<CreateTable>),
@@ -29,6 +29,7 @@ pub enum Statement {
     Describe(Name),
     Explain(ExplainDetail, Work),
     Run(Work),
+    Jobs(JobCommand),
 }
 
 #[derive(Clone, Copy)]
@@ -107,13 +108,14 @@ impl Reader<'_, '_> {
             "SHOW" => Self::show,
             "DESCRIBE" | "DESC" => |reader| Ok(Statement::Describe(reader.table_name()?)),
             "EXPLAIN" => Self::explain,
+            "STOP" => Self::stop,
             "ALTER" => return Err(unsupported("ALTER", "DROP the table or view, and CREATE it again").at(start)),
             "UPDATE" | "DELETE" | "TRUNCATE" | "MERGE" | "UPSERT" => {
                 return Err(
                     unsupported(&first, "write the rows that you want to a new table with INSERT INTO").at(start)
                 );
             }
-            "ADD" | "REMOVE" | "LOAD" | "UNLOAD" | "CALL" | "ANALYZE" | "COMPILE" | "STOP" => {
+            "ADD" | "REMOVE" | "LOAD" | "UNLOAD" | "CALL" | "ANALYZE" | "COMPILE" => {
                 return Err(unsupported(&first, "remove it: connectors and functions are built in").at(start));
             }
             _ => return self.work().map(Statement::Run),
@@ -256,16 +258,30 @@ impl Reader<'_, '_> {
         if self.sees("CREATE") || self.sees("COLUMNS") {
             return Err(unsupported("this form of SHOW", "DESCRIBE lists a table's columns").at(self.here()));
         }
-        let listings = ["TABLES", "VIEWS", "FUNCTIONS"];
-        let listing = self.one_of("TABLES, VIEWS or FUNCTIONS", &listings);
+        let listings = ["TABLES", "VIEWS", "FUNCTIONS", "JOBS"];
+        let listing = self.one_of("TABLES, VIEWS, FUNCTIONS or JOBS", &listings);
         Ok(Statement::Show(match listing? {
             "TABLES" => Listing::Tables,
             "VIEWS" => Listing::Views,
+            "JOBS" => return Ok(Statement::Jobs(JobCommand::Show)),
             _ => Listing::Functions,
         }))
     }
 
+    fn stop(&mut self) -> Result<Statement> {
+        self.expect("JOB")?;
+        let id = self.string("the id of a job")?;
+        if self.sees("WITH") {
+            return Err(unsupported("STOP JOB with a savepoint or draining", "leave out WITH to cancel the job")
+                .at(self.here()));
+        }
+        Ok(Statement::Jobs(JobCommand::Stop(id)))
+    }
+
     fn explain(&mut self) -> Result<Statement> {
+        if self.eat("JOB") {
+            return Ok(Statement::Jobs(JobCommand::Explain(self.string("the id of a job")?)));
+        }
         let mut detail = ExplainDetail::default();
         self.eat("PLAN FOR");
         if EXPLAIN_DETAILS.iter().any(|word| self.sees(word)) {

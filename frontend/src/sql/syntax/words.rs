@@ -47,7 +47,7 @@ static RESERVED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 /// The words that begin a statement.
 pub const STATEMENTS: &[&str] = &[
     "SELECT", "CREATE", "INSERT", "WITH", "VALUES", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "EXPLAIN", "EXECUTE",
-    "USE",
+    "USE", "STOP",
 ];
 
 /// The words that hold a query together. None is the name of a function.

@@ -1,0 +1,192 @@
+//! A client of a standing cluster's REST API.
+
+use std::fmt;
+use std::io::BufReader;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, bounded};
+use fuseline_expr::{Fault, FaultKind, Result};
+use fuseline_plan::JobGraph;
+use fuseline_worker::Token;
+use fuseline_worker::protocol::JobId;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{Method, Request, StatusCode, Uri};
+use ureq::{Agent, Body};
+
+use crate::JobHandle;
+use crate::api::{ClusterInfo, JobUpdate, VERSION};
+
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+/// The longest silence in a reply. A followed job sends an update every second.
+const READ_PATIENCE: Duration = Duration::from_secs(30);
+const DEFAULT_PORT: u16 = 8081;
+
+/// `host`, `host:port` or `http://host:port`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClusterUrl {
+    pub host: String,
+    pub port: u16,
+}
+
+impl FromStr for ClusterUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || "write it as host:port or http://host:port".to_string();
+        let uri: Uri =
+            format!("http://{}", text.strip_prefix("http://").unwrap_or(text)).parse().map_err(|_| wrong())?;
+        let authority = uri.authority().filter(|_| uri.path() == "/").ok_or_else(wrong)?;
+        let port = if authority.as_str() == authority.host() { Some(DEFAULT_PORT) } else { authority.port_u16() };
+        let host = Some(authority.host()).filter(|host| !host.is_empty()).ok_or_else(wrong)?;
+        Ok(Self { host: host.into(), port: port.ok_or_else(wrong)? })
+    }
+}
+
+impl fmt::Display for ClusterUrl {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "http://{}:{}", self.host, self.port)
+    }
+}
+
+/// A fault of kind `Environment` may pass with time; one of kind `Input` will not.
+#[derive(Clone)]
+pub struct Client {
+    pub url: ClusterUrl,
+    token: Token,
+    agent: Agent,
+}
+
+impl Client {
+    pub fn new(url: ClusterUrl, token: Token) -> Self {
+        // Workers reach the cluster directly, and the token is for no proxy or other host to see.
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let config = config.timeout_connect(Some(CONNECT_PATIENCE)).timeout_per_read(Some(READ_PATIENCE));
+        let config = config.timeout_per_write(Some(READ_PATIENCE)).max_idle_connections(0);
+        Self { url, token, agent: config.build().into() }
+    }
+
+    /// Finds out whether this is a Fuseline cluster of our own version.
+    pub fn greet(&self) -> Result<ClusterInfo> {
+        let foreign =
+            || Fault::input(format!("{} is not a Fuseline jobmanager; give the address of its REST port", self.url));
+        let (status, body) = self.send(Method::GET, "/jobmanager/info", Vec::new())?;
+        if status == StatusCode::NOT_FOUND {
+            return Err(foreign());
+        }
+        let info: Value = self.parse(self.accepted(status, body)?).map_err(|_| foreign())?;
+        match info["version"].as_str() {
+            Some(VERSION) => serde_json::from_value(info).map_err(|_| foreign()),
+            Some(other) => Err(Fault::input(format!(
+                "the cluster at {} runs version {other}, and this program is version {VERSION}; use the same on both sides",
+                self.url
+            ))),
+            None => Err(foreign()),
+        }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
+        self.parse(self.request(Method::GET, route, Vec::new())?)
+    }
+
+    pub fn get_text(&self, route: &str) -> Result<String> {
+        let mut body = self.request(Method::GET, route, Vec::new())?;
+        body.with_config().limit(u64::MAX).read_to_string().map_err(|error| self.lost(error))
+    }
+
+    pub fn cancel(&self, job: JobId) -> Result<()> {
+        self.request(Method::PATCH, &format!("/jobs/{job}?mode=cancel"), Vec::new()).map(drop)
+    }
+
+    /// Starts a job, and leaves it to itself.
+    pub fn submit_detached(&self, graph: &JobGraph) -> Result<JobId> {
+        let reply: Value = self.parse(self.post_job("/jobs", graph)?)?;
+        reply["jobid"].as_str().unwrap_or_default().parse().map_err(|error: String| self.lost(error))
+    }
+
+    /// Starts a job, and follows it.
+    pub fn submit(&self, graph: &JobGraph) -> Result<JobHandle> {
+        let mut stream = BufReader::new(self.post_job("/jobs?attach=true", graph)?.into_reader());
+        let JobUpdate::Accepted(id) = JobUpdate::read_frame(&mut stream).map_err(|error| self.lost(error))? else {
+            return Err(self.lost("it did not name the job"));
+        };
+        let client = self.clone();
+        let updates = in_background(move || JobUpdate::read_frame(&mut stream).map_err(|error| client.lost(error)))?;
+        let client = self.clone();
+        Ok(JobHandle::new(id, updates, |update| update, move || client.cancel(id)))
+    }
+
+    fn post_job(&self, route: &str, graph: &JobGraph) -> Result<Body> {
+        self.request(Method::POST, route, serde_json::to_vec(graph).map_err(Fault::internal)?)
+    }
+
+    fn request(&self, method: Method, route: &str, content: Vec<u8>) -> Result<Body> {
+        let (status, body) = self.send(method, route, content)?;
+        self.accepted(status, body)
+    }
+
+    fn send(&self, method: Method, route: &str, content: Vec<u8>) -> Result<(StatusCode, Body)> {
+        let mut request = Request::builder().method(method).uri(format!("{}{route}", self.url));
+        if self.token.is_set() {
+            request = request.header("authorization", format!("Bearer {}", self.token.reveal()));
+        }
+        let request = request.header("content-type", "application/json").body(content).map_err(Fault::internal)?;
+        let response = self.agent.run(request).map_err(|error| {
+            let cause = if let ureq::Error::Io(error) = error { error.to_string() } else { error.to_string() };
+            Fault::environment(format!(
+                "cannot reach a cluster at {}: {cause}; is `fuseline jobmanager` running there?",
+                self.url
+            ))
+        })?;
+        Ok((response.status(), response.into_body()))
+    }
+
+    fn accepted(&self, status: StatusCode, body: Body) -> Result<Body> {
+        if status.is_success() {
+            return Ok(body);
+        }
+        let reply: Value = self.parse(body).unwrap_or_default();
+        let message =
+            reply["errors"][0].as_str().map_or_else(|| format!("{} answered {status}", self.url), String::from);
+        Err(Fault::new(if status.is_server_error() { FaultKind::Environment } else { FaultKind::Input }, message))
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: Body) -> Result<T> {
+        serde_json::from_reader(BufReader::new(body.into_reader())).map_err(|error| self.lost(error))
+    }
+
+    fn lost(&self, cause: impl fmt::Display) -> Fault {
+        Fault::environment(format!("lost the cluster at {}: {cause}", self.url))
+    }
+}
+
+/// Reads on a thread, so that Ctrl-C need not wait for the network. It stays one update ahead.
+fn in_background(mut read: impl FnMut() -> Result<JobUpdate> + Send + 'static) -> Result<Receiver<Result<JobUpdate>>> {
+    let (sender, updates) = bounded(0);
+    crate::cluster::spawn("follower", move || {
+        loop {
+            let update = read();
+            let is_last = matches!(update, Err(_) | Ok(JobUpdate::Ended(_)));
+            if sender.send(update).is_err() || is_last {
+                return;
+            }
+        }
+    })?;
+    Ok(updates)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ClusterUrl;
+
+    #[test]
+    fn a_url_may_leave_out_its_scheme_and_port() {
+        let read = |text: &str| text.parse::<ClusterUrl>().map(|url| url.to_string()).ok();
+        assert_eq!(read("head").as_deref(), Some("http://head:8081"));
+        assert_eq!(read("http://[::1]:9/").as_deref(), Some("http://[::1]:9"));
+        for wrong in ["", "https://head", "head:port", "head:99999", "head/path"] {
+            assert_eq!(read(wrong), None, "{wrong}");
+        }
+    }
+}

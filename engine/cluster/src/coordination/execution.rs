@@ -1,0 +1,43 @@
+//! The present attempt at one subtask, as its JobManager knows it.
+
+use fuseline_worker::protocol::{TaskId, TaskMetrics, TaskState};
+
+use super::Millis;
+
+#[derive(Clone, Debug)]
+pub struct Execution {
+    pub id: TaskId,
+    /// The states that it has been in, with the time at which it entered each.
+    pub history: Vec<(TaskState, Millis)>,
+    pub metrics: TaskMetrics,
+    pub load: Load,
+}
+
+/// The shares of its time between its last two reports.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub busy: f64,
+    pub backpressured: f64,
+    pub idle: f64,
+}
+
+impl Execution {
+    pub(super) fn scheduled(id: TaskId, now: Millis) -> Self {
+        let history = vec![(TaskState::Created, now), (TaskState::Scheduled, now)];
+        Self { id, history, metrics: TaskMetrics::default(), load: Load::default() }
+    }
+
+    pub fn state(&self) -> TaskState {
+        self.history.last().map_or(TaskState::Created, |(state, _)| *state)
+    }
+
+    pub(super) fn measure(&mut self, metrics: TaskMetrics) {
+        let spent = |time: fn(&TaskMetrics) -> u64| time(&metrics).saturating_sub(time(&self.metrics)) as f64;
+        let (busy, backpressured, idle) = (spent(|m| m.busy_ms), spent(|m| m.backpressured_ms), spent(|m| m.idle_ms));
+        let all = busy + backpressured + idle;
+        if all > 0.0 {
+            self.load = Load { busy: busy / all, backpressured: backpressured / all, idle: idle / all };
+        }
+        self.metrics = metrics;
+    }
+}

@@ -1,0 +1,84 @@
+//! The routes, and what several of them share.
+
+mod cluster;
+mod jobs;
+mod metrics;
+mod submit;
+mod vertices;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{get, post};
+use fuseline_cluster::coordination::{JobManager, Millis};
+use fuseline_worker::protocol::JobId;
+
+use crate::Api;
+use crate::error::{ApiError, Reply};
+
+type Shared = axum::extract::State<Arc<Api>>;
+
+pub fn all() -> Router<Arc<Api>> {
+    Router::new()
+        .route("/config", get(cluster::config))
+        .route("/overview", get(cluster::overview))
+        .route("/jobmanager/config", get(cluster::settings))
+        .route("/jobmanager/info", get(cluster::info))
+        .route("/taskmanagers", get(cluster::workers))
+        .route("/taskmanagers/{worker}", get(cluster::worker))
+        .route("/taskmanagers/{worker}/stdout", get(cluster::printed))
+        .route("/metrics", get(metrics::prometheus))
+        .route("/scripts", post(submit::script))
+        .route("/jobs", get(jobs::ids).post(submit::graph))
+        .route("/jobs/overview", get(jobs::overview))
+        .route("/jobs/{job}", get(jobs::details).patch(jobs::cancel))
+        .route("/jobs/{job}/status", get(jobs::status))
+        .route("/jobs/{job}/plan", get(jobs::plan))
+        .route("/jobs/{job}/exceptions", get(jobs::exceptions))
+        .route("/jobs/{job}/explain", get(jobs::explain))
+        .route("/jobs/{job}/vertices/{vertex}", get(vertices::details))
+        .route("/jobs/{job}/vertices/{vertex}/watermarks", get(vertices::watermarks))
+        .route("/jobs/{job}/vertices/{vertex}/backpressure", get(vertices::backpressure))
+}
+
+/// Looks at the job that a path names.
+async fn with_job<T: Send + 'static>(
+    api: &Api,
+    id: &str,
+    look: impl FnOnce(&JobManager, Millis) -> T + Send + 'static,
+) -> Reply<T> {
+    let id: JobId = id.parse().map_err(ApiError::bad_request)?;
+    let seen =
+        api.cluster.inspect(move |coordinators, now| coordinators.dispatcher.job(id).map(|job| look(job, now))).await?;
+    seen.ok_or_else(|| {
+        ApiError::not_found(format!("job {id} was not found; `fuseline list -a` shows those that are known"))
+    })
+}
+
+/// A stable id of the kind that Flink's clients expect.
+fn hex_id(name: &str) -> String {
+    format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes()))
+}
+
+/// A span of time as Flink gives it, with -1 for what has not happened.
+struct Times {
+    start: Option<Millis>,
+    end: Option<Millis>,
+}
+
+impl Times {
+    /// Adds `start-time`, `end-time` and `duration` to an object.
+    fn added_to(&self, object: serde_json::Value, now: Millis) -> serde_json::Value {
+        let or_never = |time: Option<Millis>| time.map_or(-1, |time| time as i64);
+        let duration = self.start.map(|start| self.end.unwrap_or(now).saturating_sub(start));
+        let times = serde_json::json!({"start-time": or_never(self.start), "end-time": or_never(self.end), "duration": or_never(duration)});
+        merged(object, times)
+    }
+}
+
+fn merged(mut object: serde_json::Value, more: serde_json::Value) -> serde_json::Value {
+    if let (Some(fields), serde_json::Value::Object(more)) = (object.as_object_mut(), more) {
+        fields.extend(more);
+    }
+    object
+}

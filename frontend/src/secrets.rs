@@ -1,0 +1,52 @@
+//! Keeps the values of secret options and settings out of whatever is shown.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+pub const MASK: &str = "******";
+
+/// A key that holds any of these is secret.
+const SECRET_WORDS: [&str; 9] =
+    ["password", "passwd", "secret", "token", "credential", "jaas.config", "apikey", "api-key", "auth"];
+
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    SECRET_WORDS.iter().any(|word| key.contains(word))
+}
+
+/// Overwrites the value in each `'secret key' = 'value'` of a script, also where it is mistyped or
+/// never closed. Every byte and line stays in its place, so spans still fit.
+pub fn mask_secrets(script: &str) -> Cow<'_, str> {
+    static PAIR: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let (words, value) = (SECRET_WORDS.map(regex::escape).join("|"), r#"'(?:[^']|'')*|"[^"]*|[^\s,;)]+"#);
+        Regex::new(&format!(r#"((?i-u:{words})[a-zA-Z0-9_.-]*['"`]\s*[=:]?\s*)({value})"#)).ok()
+    });
+    let Some(pair) = PAIR.as_ref().filter(|_| is_secret(script)) else { return script.into() };
+    pair.replace_all(script, |found: &Captures| {
+        let hide = |(at, byte): (usize, u8)| {
+            if byte == b'\n' || (at == 0 && b"'\"".contains(&byte)) { byte as char } else { '*' }
+        };
+        found[1].chars().chain(found[2].bytes().enumerate().map(hide)).collect::<String>()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mask_secrets;
+
+    #[test]
+    fn secret_values_are_masked_however_they_are_typed() {
+        let cases = [
+            ("('Password' = 'it''s é', 'path' = 'x')", "('Password' = '********', 'path' = 'x')"),
+            ("SET 'security.token'='abc';", "SET 'security.token'='***';"),
+            ("'s3.secret-key' 'abc', 'password' = abc)", "'s3.secret-key' '***', 'password' = ***)"),
+            ("'password' = 'open\nend", "'password' = '****\n***"),
+            ("SELECT password FROM users", "SELECT password FROM users"),
+        ];
+        for (script, masked) in cases {
+            assert_eq!(mask_secrets(script), masked);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `fuseline jobmanager`: the coordinators, their RPC port and the REST API, from the settings.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+
+use fuseline_cluster::api::{ClusterInfo, VERSION};
+use fuseline_cluster::coordination::Scaling;
+use fuseline_cluster::provider::{CommandProvider, ProcessProvider, Provider, WorkerLaunch};
+use fuseline_cluster::{Cluster, network, rpc};
+use fuseline_frontend::Settings;
+use fuseline_plan::Diagnostic;
+use fuseline_web::Api;
+use tracing::Level;
+
+use crate::cli::SettingArgs;
+use crate::stop::Stop;
+use crate::{configuration, planning, report, taskmanager};
+
+pub fn serve(arguments: &SettingArgs) -> Result<(), Stop> {
+    let settings = configuration::given(arguments)?;
+    report::start_log(settings.text("env.log.level").parse().unwrap_or(Level::INFO));
+    let runtime = network::runtime()?;
+    let served = runtime.block_on(serve_until_signal(settings));
+    runtime.shutdown_background();
+    served
+}
+
+async fn serve_until_signal(settings: Settings) -> Result<(), Stop> {
+    let (token, signalled) = (configuration::token(&settings), network::ending(true)?);
+    let address =
+        |host: &str, port: &str| network::bind_address(host, settings.text(host), settings.port(port), &token);
+    let rpc_host =
+        if settings.get("jobmanager.bind-host").is_some() { "jobmanager.bind-host" } else { "rest.bind-address" };
+    let (rest_listener, rest) = network::listen("rest.port", address("rest.bind-address", "rest.port")?).await?;
+    let (rpc_listener, rpc) = network::listen("jobmanager.rpc.port", address(rpc_host, "jobmanager.rpc.port")?).await?;
+
+    let mut config = configuration::coordinator(&settings)?;
+    let provider = provider(&settings, rest, rpc)?;
+    config.scaling = provider.is_some().then(|| scaling(&settings));
+    let silence_limit = config.heartbeat_timeout + config.heartbeat_interval;
+    let cluster = Cluster::start(config, provider)?;
+    tokio::spawn(rpc::serve(rpc_listener, cluster.clone(), token.clone()));
+
+    let script_settings = configuration::in_system_zone(settings.clone());
+    let api = Api {
+        cluster: cluster.clone(),
+        info: ClusterInfo { version: VERSION.into(), rpc_port: rpc.port(), silence_limit },
+        settings: settings.given(),
+        token,
+        most_request_bytes: settings.size("rest.server.max-content-length").unwrap_or_default() as usize,
+        plan_script: Box::new(move |request| planning::only_job(script_settings.clone(), request)),
+    };
+    tracing::info!("Fuseline {VERSION} is listening on http://{rest}");
+    let ended = tokio::select! {
+        ending = signalled => Stop::after(ending),
+        served = fuseline_web::serve(rest_listener, api) => served.map_err(|error| Stop::failed(format!("cannot serve REST: {error}"))),
+    };
+    cluster.shut_down().await;
+    ended
+}
+
+fn provider(settings: &Settings, rest: SocketAddr, rpc: SocketAddr) -> Result<Option<Box<dyn Provider>>, Stop> {
+    let launch = |home: String| {
+        let mut inherited = settings.given();
+        inherited.retain(|(key, _)| key.starts_with("taskmanager."));
+        let arguments = Arc::new(move |id: &_| taskmanager::arguments(home.clone(), id, &inherited));
+        WorkerLaunch { arguments, token: configuration::token(settings) }
+    };
+    if settings.is("resourcemanager.provider", "process") {
+        return Ok(Some(Box::new(ProcessProvider::new(launch(format!("--parent={}", reachable(rpc)))))));
+    }
+    if !settings.is("resourcemanager.provider", "command") {
+        return Ok(None);
+    }
+    let missing = Diagnostic::new("the provider 'command' needs 'resourcemanager.command.start'");
+    let missing =
+        Stop::Usage(missing.help("name a program that runs `fuseline` somewhere, with the arguments that it is given"));
+    let start = settings.get("resourcemanager.command.start").ok_or(missing)?;
+    let stop = settings.get("resourcemanager.command.stop").map(String::from);
+    let url = match settings.text("rest.address") {
+        "localhost" => format!("http://{}", reachable(rest)),
+        host => format!("http://{host}:{}", rest.port()),
+    };
+    let (launch, slots) = (launch(format!("--jobmanager={url}")), scaling(settings).slots_per_worker);
+    Ok(Some(Box::new(CommandProvider::new(start.into(), stop, launch, url, slots))))
+}
+
+fn scaling(settings: &Settings) -> Scaling {
+    Scaling {
+        id_prefix: format!("{}-", settings.text("resourcemanager.provider").to_lowercase()),
+        generation: fastrand::u32(..1 << 24),
+        slots_per_worker: settings.count("taskmanager.numberOfTaskSlots").unwrap_or(1),
+        most_slots: settings.count("slotmanager.number-of-slots.max").unwrap_or(1),
+        start_timeout: settings.duration("resourcemanager.taskmanager-registration.timeout"),
+        idle_timeout: Some(settings.duration("resourcemanager.taskmanager-timeout")),
+    }
+}
+
+/// Where a process of this machine finds a listener.
+fn reachable(listener: SocketAddr) -> SocketAddr {
+    if listener.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listener.port()).into() } else { listener }
+}

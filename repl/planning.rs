@@ -1,0 +1,92 @@
+//! From a script's statements to job graphs and their explanations, with nothing run.
+
+use std::sync::Arc;
+
+use fuseline_connectors::BuiltIn;
+use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, Severity};
+use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph};
+use fuseline_web::{ScriptLanguage, ScriptRequest};
+
+use crate::script::ScriptText;
+use crate::stop::Stop;
+use crate::{output, report};
+
+pub fn session(settings: Settings) -> Session {
+    Session::new(settings, Arc::new(BuiltIn))
+}
+
+pub fn next_action(session: &mut Session, script: &mut Script) -> Result<Option<Action>, Stop> {
+    let action = session.next(script);
+    for notice in session.take_notices() {
+        report::line(&report::render(session.sources(), &notice, Severity::Notice));
+    }
+    action.map_err(|error| refusal(session, &error))
+}
+
+pub fn plan(session: &Session, job: &Job) -> Result<JobGraph, Stop> {
+    fuseline_planner::plan(&job.graph, &job.settings, &BuiltIn).map_err(|error| refusal(session, &error))
+}
+
+pub fn explain(session: &Session, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
+    let graph = plan(session, job)?;
+    let compilations = fuseline_operators::describe(&graph, detail.ir);
+    output::print_text(&fuseline_planner::explain(&job.graph, &graph, &compilations, detail))
+}
+
+pub fn explain_last_job(settings: Settings, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
+    let mut session = session(settings);
+    let mut script = session.open(&text.name, &text.text, text.language);
+    let mut last = None;
+    while let Some(action) = next_action(&mut session, &mut script)? {
+        if let Action::Run(job) | Action::Explain(job, _) = action {
+            last = Some(job);
+        }
+    }
+    let no_job =
+        || Diagnostic::new(format!("{} has no job to explain", text.name)).help("end it with a SELECT or an INSERT");
+    explain(&session, &last.ok_or_else(no_job)?, detail)
+}
+
+/// The job of a script that came by REST, or the report on what is wrong with it.
+pub fn only_job(mut settings: Settings, request: &ScriptRequest) -> Result<JobGraph, String> {
+    if let Some(parallelism) = request.parallelism {
+        let refused = |error: Diagnostic| format!("{}; {}", error.message, error.help.unwrap_or_default());
+        settings.set("parallelism.default", &parallelism.to_string()).map_err(refused)?;
+    }
+    let language = match request.lang {
+        Some(ScriptLanguage::Sql) => Language::Sql,
+        Some(ScriptLanguage::Flow) => Language::Flow,
+        None => Language::guess(&request.script),
+    };
+    let mut session = session(settings.settled());
+    let mut script = session.open("<script>", &request.script, language);
+    let planned =
+        sole_job(&mut session, &mut script).and_then(|job| fuseline_planner::plan(&job.graph, &job.settings, &BuiltIn));
+    session.take_notices().iter().for_each(|notice| tracing::info!(notice = notice.message, "a script was submitted"));
+    planned.map_err(|error| session.sources().render(&error, Severity::Error, false))
+}
+
+fn sole_job(session: &mut Session, script: &mut Script) -> Result<Job, Diagnostic> {
+    let mut only = None;
+    while let Some(action) = session.next(script)? {
+        match action {
+            Action::Run(job) if only.is_none() => only = Some(job),
+            Action::Run(_) => {
+                let help = "put the INSERTs in one EXECUTE STATEMENT SET, or submit the script with `fuseline run -m`";
+                return Err(Diagnostic::new("the script has more than one job").help(help));
+            }
+            _ => {
+                return Err(
+                    Diagnostic::new("SHOW, DESCRIBE, EXPLAIN and STOP JOB need a client").help("use `fuseline -m URL`")
+                );
+            }
+        }
+    }
+    only.ok_or_else(|| {
+        Diagnostic::new("the script has no job").help("end it with an INSERT, or a pipeline with a sink")
+    })
+}
+
+fn refusal(session: &Session, error: &Diagnostic) -> Stop {
+    Stop::Failed(report::render(session.sources(), error, Severity::Error))
+}

@@ -1,0 +1,44 @@
+//! `fuseline taskmanager`, and the arguments with which other processes start one.
+
+use std::net::SocketAddr;
+
+use fuseline_cluster::{Home, WorkerConfig, serve_as_worker};
+use fuseline_worker::protocol::WorkerId;
+use tracing::Level;
+
+use crate::cli::WorkerArgs;
+use crate::stop::Stop;
+use crate::{configuration, report};
+
+pub fn serve(arguments: &WorkerArgs) -> Result<(), Stop> {
+    let settings = configuration::given(&arguments.cluster.settings)?;
+    let home = match arguments.parent {
+        Some(parent) => Home::Parent(parent),
+        None => {
+            report::start_log(settings.text("env.log.level").parse().unwrap_or(Level::INFO));
+            Home::Cluster(configuration::unreached_client(&arguments.cluster, &settings))
+        }
+    };
+    let invented = || format!("worker-{}-{:06x}", std::process::id(), fastrand::u32(..1 << 24));
+    let config = WorkerConfig {
+        id: WorkerId(settings.get("taskmanager.resource-id").map_or_else(invented, String::from).into()),
+        slots: settings.count("taskmanager.numberOfTaskSlots").unwrap_or(1),
+        memory: configuration::memory(&settings),
+        bind_host: settings.get("taskmanager.bind-host").map(String::from),
+        data_port: settings.port("taskmanager.data.port"),
+        token: configuration::token(&settings),
+    };
+    Stop::after(serve_as_worker(&home, &config)?)
+}
+
+/// `home` is the argument that says whom it works for.
+pub fn arguments(home: String, id: &WorkerId, settings: &[(String, String)]) -> Vec<String> {
+    let defines = settings.iter().map(|(key, value)| format!("-D{key}={value}"));
+    ["taskmanager".into(), home].into_iter().chain(defines).chain([format!("-Dtaskmanager.resource-id={id}")]).collect()
+}
+
+pub fn arguments_in_local_run(parent: SocketAddr, id: &WorkerId, slots: u32, memory: u64) -> Vec<String> {
+    let size =
+        [("taskmanager.numberOfTaskSlots", u64::from(slots)), ("taskmanager.memory.process.size", memory.max(1))];
+    arguments(format!("--parent={parent}"), id, &size.map(|(key, value)| (key.to_string(), value.to_string())))
+}

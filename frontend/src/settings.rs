@@ -124,6 +124,7 @@ impl Settings {
             buffer_timeout: self.duration("execution.buffer-timeout.interval"),
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
             slot_request_timeout: self.duration("slot.request.timeout"),
+            ..JobSettings::default()
         }
     }
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use fuseline_expr::Field;
 use serde::{Deserialize, Serialize};
 
+use crate::recovery::{CheckpointSettings, RestartStrategy, RestoreFrom};
 use crate::{Column, ColumnOrigin, Operation, Partitioning, Sink, Source, Table};
 
 /// A vertex's position in [`JobGraph::vertices`].
@@ -34,6 +35,12 @@ pub struct JobSettings {
     pub chaining: bool,
     pub pre_aggregate: bool,
     pub jit: bool,
+    pub checkpoints: CheckpointSettings,
+    /// `None` leaves it to [`JobSettings::restart_strategy`].
+    pub restart: Option<RestartStrategy>,
+    /// Whether a failure restarts every task, rather than those that are connected to it.
+    pub full_failover: bool,
+    pub restore: Option<RestoreFrom>,
     pub batch_size: usize,
     pub buffer_timeout: Duration,
     /// An IANA name or a fixed offset.
@@ -51,11 +58,24 @@ impl Default for JobSettings {
             chaining: true,
             pre_aggregate: true,
             jit: true,
+            checkpoints: CheckpointSettings::default(),
+            restart: None,
+            full_failover: false,
+            restore: None,
             batch_size: 4096,
             buffer_timeout: Duration::from_millis(100),
             time_zone: "UTC".into(),
             slot_request_timeout: Duration::from_secs(300),
         }
+    }
+}
+
+impl JobSettings {
+    /// Unless told otherwise, a job restarts only if it takes checkpoints.
+    pub fn restart_strategy(&self) -> RestartStrategy {
+        let default =
+            self.checkpoints.interval.map_or(RestartStrategy::Disable, |_| RestartStrategy::EXPONENTIAL_DELAY);
+        self.restart.unwrap_or(default)
     }
 }
 

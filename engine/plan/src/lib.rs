@@ -7,6 +7,7 @@ mod explain;
 mod job;
 mod logical;
 mod operation;
+mod recovery;
 mod table;
 pub mod units;
 mod verify;
@@ -21,5 +22,6 @@ pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,
     WindowAggregate, WindowAssign, WindowShape, WindowTime,
 };
+pub use recovery::{CheckpointSettings, RestartStrategy, RestoreFrom, Retention};
 pub use table::{Column, ColumnOrigin, Table};
 pub use verify::{MAX_BATCH_SIZE, MAX_PARALLELISM};

@@ -2,7 +2,7 @@
 
 use expect_test::{Expect, expect};
 
-use crate::support::{run, table_over};
+use crate::support::{repository, run, table_over};
 
 const CSV: &str = "'format' = 'csv'";
 
@@ -11,33 +11,128 @@ fn check(content: &str, columns: &str, options: &str, query: &str, status: i32, 
     let (folder, table) = table_over(content, columns, options);
     for options in [&["-p1"][..], &["-p3", "--workers=2"]] {
         let errors = run(options, &format!("{table}{query}")).errors(status);
-        expected.assert_eq(&errors.replace(folder.path().to_str().unwrap(), "DIR"));
+        expected.assert_eq(
+            &errors.replace(folder.path().to_str().unwrap(), "DIR").replace(repository().to_str().unwrap(), "HERE"),
+        );
     }
 }
 
 #[test]
 fn a_wrong_script_gets_a_caret_and_the_remedy() {
     let columns = "price INT, ts TIMESTAMP(3)";
-    check("", columns, CSV, "SELECT pirce FROM t", 1, &expect![[r#""#]]);
-    check("", columns, CSV, "SELECT price AS value FROM t", 1, &expect![[r#""#]]);
-    check("", columns, CSV, "SELECT * FROM t /*+ OPTIONS('csv.nul-literal' = '') */", 1, &expect![[r#""#]]);
-    check("", columns, CSV, "SELECT * FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR)", 1, &expect![[r#""#]]);
+    check(
+        "",
+        columns,
+        CSV,
+        "SELECT pirce FROM t",
+        1,
+        &expect![[r#"
+        error: unknown column `pirce`
+         --> <stdin>:2:8
+          |
+        2 | SELECT pirce FROM t
+          |        ^^^^^
+          |
+          = help: did you mean `price`?
+    "#]],
+    );
+    check(
+        "",
+        columns,
+        CSV,
+        "SELECT price AS value FROM t",
+        1,
+        &expect![[r#"
+        error: `value` is a reserved word
+         --> <stdin>:2:17
+          |
+        2 | SELECT price AS value FROM t
+          |                 ^^^^^
+          |
+          = help: to use it as a name, write it in backticks: `value`
+    "#]],
+    );
+    check(
+        "",
+        columns,
+        CSV,
+        "SELECT * FROM t /*+ OPTIONS('csv.nul-literal' = '') */",
+        1,
+        &expect![[r#"
+        error: unknown option 'csv.nul-literal' for the filesystem connector
+         --> <stdin>:2:29
+          |
+        2 | SELECT * FROM t /*+ OPTIONS('csv.nul-literal' = '') */
+          |                             ^^^^^^^^^^^^^^^^^^^^^^
+          |
+          = help: did you mean 'csv.null-literal'?
+    "#]],
+    );
+    check(
+        "",
+        columns,
+        CSV,
+        "SELECT * FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR)",
+        1,
+        &expect![[r#"
+        error: cannot window on `ts`: it has no watermark
+         --> <stdin>:2:42
+          |
+        2 | SELECT * FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR)
+          |                                          ^^ a window over this column would never close
+          |
+          = help: add `WATERMARK FOR ts AS ts - INTERVAL '5' SECOND` to the definition of `t`
+    "#]],
+    );
 }
 
 #[test]
 fn a_bad_row_gets_its_place_and_the_option_that_would_read_it() {
-    check("1,5\n2,NA\n", "id INT, delay INT", CSV, "SELECT * FROM t", 1, &expect![[r#""#]]);
+    check(
+        "1,5\n2,NA\n",
+        "id INT, delay INT",
+        CSV,
+        "SELECT * FROM t",
+        1,
+        &expect![[r#"
+        error: Source(t): DIR/input.txt, line 2: column `delay`: cannot read 'NA' as INT
+         |
+         = help: if it means NULL, set 'csv.null-literal' = 'NA'; 'csv.ignore-parse-errors' = 'true' reads past what is bad
+    "#]],
+    );
 }
 
 #[test]
 fn a_missing_file_is_named() {
-    check("", "id INT", CSV, "SELECT * FROM t /*+ OPTIONS('path' = 'absent.csv') */", 1, &expect![[r#""#]]);
+    check(
+        "",
+        "id INT",
+        CSV,
+        "SELECT * FROM t /*+ OPTIONS('path' = 'absent.csv') */",
+        1,
+        &expect![[r#"
+        error: there is no file or folder HERE/absent.csv
+         |
+         = help: check the path; a relative one starts at the folder in which fuseline runs
+    "#]],
+    );
 }
 
 #[test]
 fn dropped_rows_are_counted() {
     let lenient = "'format' = 'csv', 'csv.ignore-parse-errors' = 'true'";
-    check("1\nten\n2,3\n4,5\n", "id INT", lenient, "SELECT * FROM t", 0, &expect![[r#""#]]);
+    check(
+        "1\nten\n2,3\n4,5\n",
+        "id INT",
+        lenient,
+        "SELECT * FROM t",
+        0,
+        &expect![[r#"
+        notice: Source(t) dropped 2 unreadable rows and read 1 unreadable field as NULL
+         |
+         = help: the first: DIR/input.txt, line 2: column `id`: cannot read 'ten' as INT
+    "#]],
+    );
 
     let (_folder, table) = table_over(
         "2025-01-01 10:00:00\n2025-01-01 12:00:00\n2025-01-01 10:30:00\n2025-01-01 11:30:00\n",

@@ -13,10 +13,44 @@ fn check_format(format: &str, expected: &Expect) {
 
 #[test]
 fn each_format_keeps_awkward_text_apart_from_its_own_marks() {
-    check_format("table", &expect![[r#""#]]);
-    check_format("csv", &expect![[r#""#]]);
-    check_format("jsonl", &expect![[r#""#]]);
-    check_format("changelog", &expect![[r#""#]]);
+    check_format(
+        "table",
+        &expect![[r#"
+        +----+-------+------------+--------+
+        | id | price | note       | parts  |
+        +----+-------+------------+--------+
+        |  1 |  2.50 | a,"b"      | [1]    |
+        | 20 |  NULL | 東\t\u{1b} | NULL   |
+        |  3 |  0.10 |            | [2, 3] |
+        +----+-------+------------+--------+
+    "#]],
+    );
+    check_format(
+        "csv",
+        &expect![[r#"
+        id,price,note,parts
+        1,2.50,"a,""b""",[1]
+        20,,東␉␛,
+        3,0.10,"","[2, 3]"
+    "#]],
+    );
+    check_format(
+        "jsonl",
+        &expect![[r#"
+        {"id":1,"price":2.50,"note":"a,\"b\"","parts":[1]}
+        {"id":20,"price":null,"note":"東\t\u001b","parts":null}
+        {"id":3,"price":0.10,"note":"","parts":[2,3]}
+    "#]],
+    );
+    check_format(
+        "changelog",
+        &expect![[r#"
+        op␉id␉price␉note␉parts
+        +I␉1␉2.50␉a,"b"␉[1]
+        +I␉20␉\N␉東\t␛␉\N
+        +I␉3␉0.10␉␉[2, 3]
+    "#]],
+    );
 }
 
 #[test]

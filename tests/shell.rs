@@ -17,13 +17,27 @@ fn it_takes_both_languages_over_several_lines_and_remembers_definitions() {
         doubled |> print();\n\
         quit\n\
         SELECT 'never';\n";
-    expect![[r#""#]].assert_eq(&finish(&mut fuseline(&[]), input).output());
+    expect![[r#"
+        +------------+
+        | table name |
+        +------------+
+        | t          |
+        +------------+
+        +---------+
+        | text    |
+        +---------+
+        | a;\n\nb |
+        +---------+
+        2
+        4
+    "#]]
+    .assert_eq(&finish(&mut fuseline(&[]), input).output());
 }
 
 #[test]
 fn it_goes_on_after_an_error() {
-    let finished = finish(&mut fuseline(&["--format=csv"]), "SELECT nothing;\nSELECT 1 AS one");
-    assert_eq!(finished.stdout, "one\n1\n");
+    let finished = finish(&mut fuseline(&["--format=csv"]), "SELECT nothing;\nSELECT 1 AS n");
+    assert_eq!(finished.stdout, "n\n1\n");
     assert!(finished.errors(1).contains("nothing"));
 }
 

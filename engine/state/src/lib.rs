@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod key_group;
 mod key_table;
+mod row_store;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -14,4 +15,5 @@ pub use decode::decode_keys;
 pub use encode::EncodedKeys;
 pub use key_group::{key_groups, owner_of};
 pub use key_table::KeyTable;
+pub use row_store::RowStore;
 pub use table::StateTable;

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod flow;
+mod hop;
 mod secrets;
 mod session;
 mod settings;

@@ -21,7 +21,9 @@ pub fn is_secret(key: &str) -> bool {
 pub fn mask_secrets(script: &str) -> Cow<'_, str> {
     static PAIR: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let (words, value) = (SECRET_WORDS.map(regex::escape).join("|"), r#"'(?:[^']|'')*|"[^"]*|[^\s,;)]+"#);
-        Regex::new(&format!(r#"((?i-u:{words})[a-zA-Z0-9_.-]*['"`]\s*[=:]?\s*)({value})"#)).ok()
+        let key = format!("(?i-u:{words})[a-zA-Z0-9_.-]*");
+        let (quoted, bare) = (format!(r#"{key}['"`]\s*[=:]?"#), format!(r"(?i-u:\bSET)\s+[a-zA-Z0-9_.-]*{key}\s*="));
+        Regex::new(&format!(r"((?:{quoted}|{bare})\s*)({value})")).ok()
     });
     let Some(pair) = PAIR.as_ref().filter(|_| is_secret(script)) else { return script.into() };
     pair.replace_all(script, |found: &Captures| {
@@ -40,6 +42,7 @@ mod tests {
     fn secret_values_are_masked_however_they_are_typed() {
         let cases = [
             ("('Password' = 'it''s é', 'path' = 'x')", "('Password' = '********', 'path' = 'x')"),
+            ("set security.token=abc;", "set security.token=***;"),
             ("SET 'security.token'='abc';", "SET 'security.token'='***';"),
             ("'s3.secret-key' 'abc', 'password' = abc)", "'s3.secret-key' '***', 'password' = ***)"),
             ("'password' = 'open\nend", "'password' = '****\n***"),

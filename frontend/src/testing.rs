@@ -1,4 +1,4 @@
-//! A session for tests, whose connectors accept any table.
+//! A session for tests, whose connectors take every option but `colour`.
 
 use std::sync::Arc;
 
@@ -6,18 +6,23 @@ use fuseline_plan::{Connectors, OptionError, SinkTraits, SourceTraits, Table};
 
 use crate::{Session, Settings};
 
-struct Accepting;
+struct Lenient;
 
-impl Connectors for Accepting {
-    fn source(&self, _: &Table) -> Result<SourceTraits, OptionError> {
-        Ok(SourceTraits { bounded: true, updates: false, serial: false, parallelism: None })
+fn check_options(table: &Table) -> Result<(), OptionError> {
+    let error = OptionError { key: Some("colour".into()), message: "unknown option".into(), advice: None };
+    if table.options.contains_key("colour") { Err(error) } else { Ok(()) }
+}
+
+impl Connectors for Lenient {
+    fn source(&self, table: &Table) -> Result<SourceTraits, OptionError> {
+        check_options(table).map(|()| SourceTraits { bounded: true, updates: false, serial: false, parallelism: None })
     }
 
-    fn sink(&self, _: &Table) -> Result<SinkTraits, OptionError> {
-        Ok(SinkTraits { takes_updates: true, parallelism: None })
+    fn sink(&self, table: &Table) -> Result<SinkTraits, OptionError> {
+        check_options(table).map(|()| SinkTraits { takes_updates: true, parallelism: None })
     }
 }
 
 pub fn session() -> Session {
-    Session::new(Settings::default(), Arc::new(Accepting))
+    Session::new(Settings::default(), Arc::new(Lenient))
 }

@@ -1,11 +1,12 @@
-//! Shows expressions as SQL, with no more parentheses than they need.
+//! Shows expressions as SQL, with no more parentheses and casts than they need.
 
 use std::fmt::{self, Display, Formatter};
 
 use crate::calendar::MILLIS_PER_DAY;
+use crate::decimal::Shape;
 use crate::{
     AggregateCall, AggregateFunction, ArithmeticOp, CompareOp, Expr, ExprKind, Field, TimeField, Type, TypeKind, Value,
-    Zone, text,
+    Zone, build, text,
 };
 
 /// How many constants of an IN list are shown.
@@ -27,11 +28,16 @@ enum Binding {
 impl Expr {
     /// `columns` are those of the input.
     pub fn display<'a>(&'a self, columns: &'a [Field]) -> impl Display + 'a {
-        Shown { expr: self, columns, least: Binding::Or }
+        Shown { expr: as_written(self), columns, least: Binding::Or }
     }
 }
 
 impl AggregateCall {
+    /// The column that it gives, named by its SQL.
+    pub fn result(&self, columns: &[Field]) -> Field {
+        Field::new(self.display(columns).to_string(), self.ty.clone())
+    }
+
     pub fn display<'a>(&'a self, columns: &'a [Field]) -> impl Display + 'a {
         fmt::from_fn(move |f| {
             let distinct = if self.distinct { "DISTINCT " } else { "" };
@@ -68,7 +74,9 @@ impl Display for Shown<'_> {
             }
             ExprKind::Arithmetic(op, left, right) => self.write_arithmetic(f, *op, left, right),
             ExprKind::Negate(input) => write!(f, "-{}", self.operand(input, Binding::Atom)),
-            ExprKind::Compare(op, left, right) => write!(f, "{} {op} {}", tested(left), tested(right)),
+            ExprKind::Compare(op, left, right) => {
+                write!(f, "{} {op} {}", tested(beside(left, right)), tested(beside(right, left)))
+            }
             ExprKind::And(terms) => joined(terms, " AND ", |term| self.operand(term, Binding::Not)).fmt(f),
             ExprKind::Or(terms) => joined(terms, " OR ", |term| self.operand(term, Binding::And)).fmt(f),
             ExprKind::Not(input) => match &input.kind {
@@ -95,6 +103,9 @@ impl Display for Shown<'_> {
                 write!(f, "WINDOW_START({}, {}", plain(time), duration(*size))?;
                 if *offset == 0 { f.write_str(")") } else { write!(f, ", {})", duration(*offset)) }
             }
+            ExprKind::Call { function, arguments } if function == "LIKE" => {
+                write!(f, "{} LIKE {}", tested(&arguments[0]), joined(&arguments[1..], " ESCAPE ", tested))
+            }
             ExprKind::Call { function, arguments } => write!(f, "{function}({})", joined(arguments, ", ", plain)),
         }
     }
@@ -102,23 +113,47 @@ impl Display for Shown<'_> {
 
 impl<'a> Shown<'a> {
     fn operand(&self, expr: &'a Expr, least: Binding) -> Self {
-        Self { expr, columns: self.columns, least }
+        Self { expr: as_written(expr), columns: self.columns, least }
     }
 
     /// An interval that was converted to the type of the time it moves is shown as it was written.
     fn write_arithmetic(&self, f: &mut Formatter, op: ArithmeticOp, left: &'a Expr, right: &'a Expr) -> fmt::Result {
         let own = binding(self.expr);
         let tighter = if own == Binding::Sum { Binding::Product } else { Binding::Sign };
-        write!(f, "{} {op} ", self.operand(left, own))?;
+        write!(f, "{} {op} ", self.operand(beside(left, right), own))?;
         match (&right.kind, &right.ty.kind, right.ty.kind.ticks_per_second()) {
             (ExprKind::Literal(Value::Int(days)), TypeKind::Date, _) => duration(days * MILLIS_PER_DAY).fmt(f),
             (ExprKind::Literal(Value::Int(ticks)), _, Some(unit)) => duration(ticks / (unit / 1_000)).fmt(f),
             (ExprKind::Cast { input, .. }, TypeKind::Date, _) | (ExprKind::Cast { input, .. }, _, Some(_)) => {
                 self.operand(input, tighter).fmt(f)
             }
-            _ => self.operand(right, tighter).fmt(f),
+            _ => self.operand(beside(right, left), tighter).fmt(f),
         }
     }
+}
+
+/// Leaves out the cast that gives a remainder the type of its divisor.
+fn as_written(expr: &Expr) -> &Expr {
+    let ExprKind::Cast { input, lenient: false } = &expr.kind else { return expr };
+    let ExprKind::Arithmetic(ArithmeticOp::Remainder, _, divisor) = &input.kind else { return expr };
+    let of_divisor = match &divisor.kind {
+        ExprKind::Literal(Value::Int(number)) => expr.ty.kind == TypeKind::Int && i32::try_from(*number).is_ok(),
+        ExprKind::Cast { input, .. } => input.ty.kind == expr.ty.kind && input.ty.kind.is_integer(),
+        _ => false,
+    };
+    if of_divisor && input.ty.kind.is_integer() { input } else { expr }
+}
+
+/// One side of an operator, without a cast between numbers that the `other` side implies.
+fn beside<'a>(side: &'a Expr, other: &Expr) -> &'a Expr {
+    let ExprKind::Cast { input, lenient: false } = &side.kind else { return side };
+    // The digits of a constant do not show which integer type it has.
+    let shows_type = !matches!(other.kind, ExprKind::Cast { .. } | ExprKind::Literal(Value::Int(_)));
+    let implied = match build::common_type(&[input.ty.clone(), other.ty.clone()]).map(|common| common.kind) {
+        Ok(TypeKind::Decimal { .. }) => Shape::of(&input.ty.kind).map(Shape::kind),
+        common => common.ok(),
+    };
+    if shows_type && input.ty.kind.is_numeric() && implied.as_ref() == Some(&side.ty.kind) { input } else { side }
 }
 
 fn binding(expr: &Expr) -> Binding {
@@ -129,6 +164,7 @@ fn binding(expr: &Expr) -> Binding {
         ExprKind::Compare(..) | ExprKind::IsNull(_) | ExprKind::InList(..) => Binding::Test,
         ExprKind::Arithmetic(ArithmeticOp::Add | ArithmeticOp::Subtract, ..) => Binding::Sum,
         ExprKind::Arithmetic(..) => Binding::Product,
+        ExprKind::Call { function, .. } if function == "LIKE" => Binding::Test,
         ExprKind::Negate(_) | ExprKind::Literal(_) => Binding::Sign,
         _ => Binding::Atom,
     }

@@ -8,7 +8,7 @@ use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
 };
 use fuseline_expr::decimal::{MAX_PRECISION, fits};
-use fuseline_expr::{Chunk, Context, Evaluator, Expr, ExprKind, Result, Value};
+use fuseline_expr::{Chunk, Context, Evaluator, Expr, ExprKind, Fault, Field, Result, Value};
 use fuseline_plan::Calc;
 
 use crate::machine::Groups;
@@ -22,17 +22,43 @@ pub(crate) fn shielded(condition: Expr, expr: Expr) -> Expr {
 }
 
 pub(crate) struct CalcKernels {
-    filter: Option<Evaluator>,
-    projection: Vec<Evaluator>,
+    filter: Option<Quoted>,
+    projection: Vec<Quoted>,
+}
+
+/// The most characters of an expression that a fault quotes.
+const QUOTED_LENGTH: usize = 100;
+
+/// An expression, and the SQL by which its faults point at it.
+struct Quoted {
+    evaluator: Evaluator,
+    sql: Option<String>,
+}
+
+impl Quoted {
+    fn evaluate(&mut self, chunk: &Chunk) -> Result<ArrayRef> {
+        self.evaluator.evaluate(chunk).map_err(|fault| self.sql.iter().fold(fault, Fault::at))
+    }
 }
 
 impl CalcKernels {
     pub fn new(calc: &Calc, context: &Context) -> Result<Self> {
-        let evaluator = |expr| Evaluator::new(expr, context);
+        let evaluator = |expr| Evaluator::new(expr, context).map(|evaluator| Quoted { evaluator, sql: None });
         Ok(Self {
             filter: calc.filter.as_ref().map(evaluator).transpose()?,
             projection: calc.projection.iter().map(evaluator).collect::<Result<_>>()?,
         })
+    }
+
+    pub fn quote(&mut self, calc: &Calc, input: &[Field]) {
+        let exprs = calc.filter.iter().chain(&calc.projection);
+        for (quoted, expr) in self.filter.iter_mut().chain(&mut self.projection).zip(exprs) {
+            quoted.sql = expr.can_fail().then(|| {
+                let sql = expr.display(input).to_string();
+                let cut = if sql.chars().count() > QUOTED_LENGTH { "…" } else { "" };
+                format!("{sql:.QUOTED_LENGTH$}{cut}")
+            });
+        }
     }
 
     pub fn run(&mut self, mut chunk: Chunk) -> Result<Chunk> {

@@ -1,6 +1,6 @@
 //! A run of consecutive Calcs, fused.
 
-use fuseline_expr::{Chunk, Result, Type};
+use fuseline_expr::{Chunk, Field, Result, Type};
 use fuseline_plan::{Calc, Compilation};
 
 use crate::kernels::CalcKernels;
@@ -22,6 +22,12 @@ impl Pipeline {
         let kernels = calcs.iter().map(|calc| CalcKernels::new(calc, context)).collect::<Result<_>>()?;
         let program = options.jit.then(|| Program::new(Lowered::calcs(input, calcs), context)).transpose()?;
         Ok(Self { program, kernels })
+    }
+
+    /// Makes a fault quote the expression that raised it, given each Calc with the columns that it reads.
+    pub fn quoting<'a>(mut self, calcs: impl Iterator<Item = (&'a Calc, &'a [Field])>) -> Self {
+        self.kernels.iter_mut().zip(calcs).for_each(|(kernels, (calc, input))| kernels.quote(calc, input));
+        self
     }
 
     /// The rows that are left keep their kinds and watermarks.

@@ -133,7 +133,9 @@ impl<'a> Chain<'a> {
             Operation::Values(_) | Operation::Sink(_) => return Ok(None),
             Operation::Source(_) | Operation::Calc(_) => {
                 let calcs: Vec<_> = run.iter().filter_map(|operator| self.calc(*operator)).collect();
-                Box::new(Pipeline::new(&types_of(input), &calcs.iter().collect::<Vec<_>>(), &environment.options())?)
+                let pipeline =
+                    Pipeline::new(&types_of(input), &calcs.iter().collect::<Vec<_>>(), &environment.options())?;
+                Box::new(pipeline.quoting(calcs.iter().zip(run.iter().map(|operator| self.input(*operator)))))
             }
             Operation::Unnest(plan) => Box::new(Unnest::new(plan, environment)?),
             Operation::Watermark(plan) => Box::new(AssignWatermarks::new(plan, &environment.context)?),

@@ -86,11 +86,11 @@ fn a_window_follows_the_watermark_and_gives_just_its_items() {
             1 <- [0] Watermark 'watermark' (page, n, ts)
             2 <- [1] Calc 'map' (ts, page, n)
             3 <- [2] Hash (ts, page, n)
-            4 <- [3] Calc 'input of aggregate' x2 (ts, page, n, $key3)
-            5 <- [4] Hop { slide: 10000, size: 60000 } Event(0) by [1, 3] 'aggregate' x2 (page, $key3, $result0, $result1, window_start, window_end, window_time)
+            4 <- [3] Calc 'input of aggregate' x2 (ts, page, n, n % 2)
+            5 <- [4] Hop { slide: 10000, size: 60000 } Event(0) by [1, 3] 'aggregate' x2 (page, n % 2, SUM(n), COUNT(*), window_start, window_end, window_time)
             6 <- [5] Calc (window_time, page, odd, mean)
             7 <- [6] Global (window_time, page, odd, mean)
-            8 <- [7] Tumble { size: 3600000 } Event(0) by [] 'max_by' ($result0, $result1, $result2, $result3, window_start, window_end, window_time)
+            8 <- [7] Tumble { size: 3600000 } Event(0) by [] 'max_by' (MAX_BY(window_time, mean), MAX_BY(page, mean), MAX_BY(odd, mean), MAX_BY(mean, mean), window_start, window_end, window_time)
             9 <- [8] Calc (window_time, page, odd, mean)
             10 <- [9] Sink 'discard' (window_time, page, odd, mean)
         "#]],
@@ -105,7 +105,7 @@ fn a_window_without_a_watermark_follows_the_clock() {
             0 <- [] Source 'sequence' (n)
             1 <- [0] Calc 'map' (n, k)
             2 <- [1] Hash (n, k)
-            3 <- [2] Tumble { size: 300000 } Processing by [1] 'sum' (k, $result0, window_start, window_end, window_time)
+            3 <- [2] Tumble { size: 300000 } Processing by [1] 'sum' (k, SUM(n), window_start, window_end, window_time)
             4 <- [3] Calc (n, k)
             5 <- [4] Sink 'print' (n, k)
         "#]],
@@ -252,8 +252,8 @@ fn a_window_that_cannot_work_is_refused() {
             [10] the duration `10` has no unit
                 write 500ms, 10s, 5 min, 2h, 1d or INTERVAL '10' SECOND
             [0s] a window's size and slide must be longer than zero
-            [hop(1 min, 10s)] the size of a hopping window must be a multiple of its slide
-                the slide comes first: hop(10s, 1 min)
+            [hop(1 min, 10s)] the size of this window (10000 ms) is not a multiple of its slide (60000 ms)
+                the slide comes first, then a size that it divides
             [session] a session window is not supported
                 use tumble(size) or hop(slide, size)
             [print] a window must be aggregated before `print`

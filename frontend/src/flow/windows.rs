@@ -10,7 +10,7 @@ use super::builder::Builder;
 use super::stream::{Stream, Time};
 use super::syntax::{Call, Step};
 use super::vocabulary::{self, SHAPES, Shape};
-use crate::Result;
+use crate::{Result, hop};
 
 pub(super) fn needs_aggregate(stage: &str, span: Span) -> Diagnostic {
     Diagnostic::new(format!("a window must be aggregated before `{stage}`"))
@@ -55,13 +55,10 @@ impl Builder<'_> {
             Shape::Tumble => (WindowShape::Tumble { size: self.length(arguments[0])? }, arguments.get(1)),
             Shape::Hop => {
                 let (slide, size) = (self.length(arguments[0])?, self.length(arguments[1])?);
-                if size % slide != 0 {
-                    let error = Diagnostic::new("the size of a hopping window must be a multiple of its slide");
-                    return Err(error.at(call.span).help("the slide comes first: hop(10s, 1 min)"));
-                }
-                (WindowShape::Hop { slide, size }, arguments.get(2))
+                (hop::shape(slide, size, call.span)?, arguments.get(2))
             }
         };
+        hop::check_slices(shape, call.span)?;
         Ok(Window { shape, offset: offset.map_or(Ok(0), |offset| self.duration(*offset))? })
     }
 
@@ -158,7 +155,7 @@ impl Builder<'_> {
             node = self.add(Operation::Calc(Calc { filter: None, projection }), node, &keyed, span);
         }
 
-        let results = calls.iter().enumerate().map(|(at, call)| Field::new(format!("$result{at}"), call.ty.clone()));
+        let results = calls.iter().map(|call| call.result(&keyed));
         let columns: Vec<_> =
             keys.iter().map(|key| keyed[*key].clone()).chain(results).chain(bounds(input, time)).collect();
         let aggregate =
@@ -189,7 +186,7 @@ fn key_columns(input: &Stream) -> (Vec<usize>, Vec<Field>, Vec<Expr>) {
     let (mut columns, mut projection) = (input.columns.clone(), input.all_columns());
     let place = |key: &Expr| {
         key.as_column().unwrap_or_else(|| {
-            columns.push(Field::new(format!("$key{}", columns.len()), key.ty.clone()));
+            columns.push(Field::new(key.display(&input.columns).to_string(), key.ty.clone()));
             projection.push(key.clone());
             columns.len() - 1
         })

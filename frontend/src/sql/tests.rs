@@ -1,11 +1,10 @@
 //! Scripts in, and the shape of their last job or their first mistake out.
 
-use std::sync::Arc;
-
 use fuseline_expr::STACK_BYTES;
-use fuseline_plan::{Connectors, NodeKind, OptionError, SinkTraits, SourceTraits, Table};
+use fuseline_plan::NodeKind;
 
-use crate::{Action, Job, Language, Session, Settings, is_complete};
+use crate::testing::session;
+use crate::{Action, Job, Language, is_complete};
 
 mod graphs;
 mod limits;
@@ -16,28 +15,10 @@ const TABLES: &str = "
     CREATE TABLE plain (id INT, ts TIMESTAMP(3), pt AS PROCTIME());
     CREATE TABLE target (id BIGINT, name STRING) PARTITIONED BY (name);";
 
-/// Takes every option but `colour`.
-struct Lenient;
-
-fn check_options(table: &Table) -> Result<(), OptionError> {
-    let error = OptionError { key: Some("colour".into()), message: "unknown option".into(), advice: None };
-    if table.options.contains_key("colour") { Err(error) } else { Ok(()) }
-}
-
-impl Connectors for Lenient {
-    fn source(&self, table: &Table) -> Result<SourceTraits, OptionError> {
-        check_options(table).map(|()| SourceTraits { bounded: true, updates: false, serial: false, parallelism: None })
-    }
-
-    fn sink(&self, table: &Table) -> Result<SinkTraits, OptionError> {
-        check_options(table).map(|()| SinkTraits { takes_updates: true, parallelism: None })
-    }
-}
-
 /// A line for each action, and `[text at fault] message; help` for the first mistake.
 fn outcome(text: &str) -> String {
     let run = || {
-        let mut session = Session::new(Settings::default(), Arc::new(Lenient));
+        let mut session = session();
         let mut tables = session.open("tables", TABLES, Language::Sql);
         assert!(session.next(&mut tables).unwrap().is_none());
         let mut script = session.open("script", text, Language::Sql);
@@ -106,4 +87,20 @@ fn a_language_is_guessed_from_its_tokens() {
         assert_eq!(Language::guess(text), Language::Flow, "{text}");
     }
     assert_eq!(Language::guess("SELECT '|>' -- |>"), Language::Sql);
+}
+
+#[test]
+fn a_setting_needs_no_quotes() {
+    check(&[
+        ("SET parallelism.default=3; SET", "parallelism.default | 3"),
+        ("SET table.local-time-zone = Asia/Tokyo; SET", "table.local-time-zone | Asia/Tokyo"),
+        ("SET heartbeat.timeout = 30s; SET heartbeat.interval = '2 s'; SET", "| 2 s…| 30s"),
+        ("SET heartbeat.timeout = 30 s", "[s]"),
+        ("SET heartbeat.timeout =", "expected a value"),
+    ]);
+}
+
+#[test]
+fn a_comment_hides_one_line_only() {
+    check(&[("-- one\rSELECT 1;\r", "[--]…lone CR"), ("-- one\r\nSELECT 1; -- two\r", "Sink")]);
 }

@@ -76,6 +76,16 @@ impl Describer<'_> {
         shorten(&text.to_string(), self.width)
     }
 
+    /// A name that the binder made up says nothing, and is left out.
+    fn aliased(&self, sql: impl Display, column: &Field) -> String {
+        let sql = sql.to_string();
+        if column.name == sql || column.name.starts_with("EXPR$") {
+            return self.cut(sql);
+        }
+        let name = Expr::column(0, column.ty.clone());
+        format!("{} AS {}", self.cut(sql), self.cut(name.display(std::slice::from_ref(column))))
+    }
+
     fn source(&self, source: &Source) -> Vec<String> {
         let (read, declared) = (source.read.len(), source.table.columns.len());
         let share =
@@ -83,7 +93,9 @@ impl Describer<'_> {
         let mut clauses = vec![location(&source.table), format!("reads {}{share}", names(&self.output[..read]))];
         if let Some(time) = &source.event_time {
             let computed = time.computed.iter().zip(self.output.last());
-            clauses.extend(computed.map(|(expr, column)| format!("computes {}", aliased(self.sql(expr), column))));
+            clauses.extend(
+                computed.map(|(expr, column)| format!("computes {}", self.aliased(expr.display(self.input), column))),
+            );
             clauses.push(self.watermark(&time.watermark));
         }
         clauses.extend(self.filter(source.filter.as_ref()));
@@ -100,7 +112,7 @@ impl Describer<'_> {
             && self.input.iter().zip(self.output).all(|(input, output)| input.name == output.name);
         let item = |(expr, column): (&Expr, &Field)| match expr.as_column() {
             Some(at) if self.input[at].name == column.name => self.sql(expr),
-            _ => aliased(self.sql(expr), column),
+            _ => self.aliased(expr.display(self.input), column),
         };
         let select = (!passes_all || calc.filter.is_none())
             .then(|| format!("SELECT {}", list(calc.projection.iter().zip(self.output).map(item))));
@@ -137,18 +149,15 @@ impl Describer<'_> {
         let results = &self.output[keys.len()..][..calls.len()];
         let sql = |call: &AggregateCall| self.cut(call.display(self.input));
         let computes = || match phase {
-            Phase::Whole => list(calls.iter().zip(results).map(|(call, result)| aliased(sql(call), result))),
+            Phase::Whole => {
+                list(calls.iter().zip(results).map(|(call, result)| self.aliased(call.display(self.input), result)))
+            }
             Phase::Partial => format!("partial {}", list(calls.iter().map(sql))),
             Phase::Final => format!("merges the parts of {}", names(results)),
         };
         let key_names = || format!("GROUP BY {}", list(keys.iter().map(|key| self.input[*key].name.clone())));
         (!keys.is_empty()).then(key_names).into_iter().chain((!calls.is_empty()).then(computes)).collect()
     }
-}
-
-/// A name that the binder made up says nothing, and is left out.
-fn aliased(sql: String, column: &Field) -> String {
-    if column.name == sql || column.name.starts_with("EXPR$") { sql } else { format!("{sql} AS {}", column.name) }
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use fuseline_plan::{Aggregate, Diagnostic, Operation, Sink, Window, WindowAggregate, WindowShape};
+use fuseline_plan::{Diagnostic, Operation, Sink, Window, WindowShape};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::Operator;
@@ -89,7 +89,7 @@ fn lineages(operators: &[Operator]) -> Vec<Rc<Lineage<'_>>> {
 /// Spelled out here and not by `Debug`, as saved state depends on every letter.
 fn distinguishing_traits(operator: &Operator, operators: &[Operator]) -> Vec<String> {
     let keys = 0..operator.grouping_keys().map_or(0, <[usize]>::len);
-    let mut traits: Vec<String> = keys.map(|key| key_text(operator, key, operators)).collect();
+    let mut traits: Vec<String> = keys.map(|key| operator.columns[key].name.clone()).collect();
     match &operator.operation {
         Operation::WindowAggregate(aggregate) => traits.push(match aggregate.window {
             Window { shape: WindowShape::Tumble { size }, offset } => format!("tumble {size} {offset}"),
@@ -104,27 +104,6 @@ fn distinguishing_traits(operator: &Operator, operators: &[Operator]) -> Vec<Str
         _ => {}
     }
     traits
-}
-
-/// An aggregate's key by its name or, if the frontend made one up from its position, by its expression.
-fn key_text<'a>(mut operator: &'a Operator, mut column: usize, operators: &'a [Operator]) -> String {
-    while operator.columns[column].name.starts_with('$') {
-        let Some(input) = operator.producers(operators).next() else { break };
-        column = match &operator.operation {
-            Operation::Aggregate(Aggregate { keys, .. }) | Operation::WindowAggregate(WindowAggregate { keys, .. })
-                if column < keys.len() =>
-            {
-                keys[column]
-            }
-            Operation::Calc(calc) => match calc.projection[column].as_column() {
-                Some(passed) => passed,
-                None => return calc.projection[column].display(&input.columns).to_string(),
-            },
-            _ => break,
-        };
-        operator = input;
-    }
-    operator.columns[column].name.clone()
 }
 
 fn digest<'a>(seed: u64, parts: impl Iterator<Item = &'a str>) -> u64 {

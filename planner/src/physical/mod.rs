@@ -51,10 +51,6 @@ enum Connector {
 
 pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Connectors) -> Result<JobGraph, Diagnostic> {
     let mut operators = edges::operators(graph)?;
-    if operators.is_empty() {
-        return Err(Diagnostic::new("the job has no sink, so there is nothing to run")
-            .help("end a stream in a sink, such as `|> print()`"));
-    }
     for operator in &mut operators {
         operator.connector = ask_connector(&operator.operation, connectors)
             .map_err(|error| Diagnostic { help: error.advice, ..Diagnostic::new(error.message).at(operator.span) })?;

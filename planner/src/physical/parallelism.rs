@@ -20,11 +20,6 @@ pub(super) fn assign(mut operators: Vec<Operator>, settings: &JobSettings) -> Re
             (None, Some(_)) => 1,
             (None, None) => unrequested(operator, &operators, settings.parallelism),
         };
-        if parallelism == 0 {
-            return Err(Diagnostic::new(format!("`{}` cannot have parallelism 0", operator.label()))
-                .at(operator.span)
-                .help("an operator needs at least 1 subtask"));
-        }
         operators[id].parallelism = parallelism;
     }
     Ok(operators)
@@ -75,14 +70,7 @@ fn has_own_limit(operator: &Operator) -> bool {
 
 /// The job's maximum parallelism. The default leaves room to grow by half, as Flink's does.
 pub(super) fn key_groups(operators: &[Operator], settings: &JobSettings) -> Result<u32, Diagnostic> {
-    let limit = match settings.max_parallelism {
-        0 => MAX_KEY_GROUPS,
-        set @ ..=MAX_KEY_GROUPS => set,
-        set => {
-            return Err(Diagnostic::new(format!("a maximum parallelism of {set} is too high"))
-                .help(format!("set 'pipeline.max-parallelism' to {MAX_KEY_GROUPS} or less")));
-        }
-    };
+    let limit = if settings.max_parallelism == 0 { MAX_KEY_GROUPS } else { settings.max_parallelism };
     if let Some(operator) = operators.iter().find(|operator| operator.parallelism > limit) {
         let (label, parallelism) = (operator.label(), operator.parallelism);
         let remedy = if parallelism <= MAX_KEY_GROUPS { ", or raise 'pipeline.max-parallelism'" } else { "" };

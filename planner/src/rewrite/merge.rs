@@ -51,7 +51,7 @@ fn name_results(aggregate: &mut Node, calc: &Calc, aliases: &[Field]) {
         Some(Operation::WindowAggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),
         _ => return,
     };
-    for (expr, alias) in calc.projection.iter().zip(aliases) {
+    for (expr, alias) in calc.projection.iter().zip(aliases).filter(|(_, alias)| !alias.name.starts_with("EXPR$")) {
         if let Some(at) = expr.as_column().filter(|at| results.contains(at)) {
             aggregate.columns[at].name.clone_from(&alias.name);
         }

@@ -85,13 +85,13 @@ pub fn visit_columns(expr: &Expr, mut visit: impl FnMut(usize)) {
     expr.walk(&mut |part| part.as_column().into_iter().for_each(&mut visit));
 }
 
-/// A measure of an expression's size: its operators and list items. Columns and literals are free.
+/// A measure of an expression's size: its operators and list items. Columns and short literals are free.
 pub fn weight(expr: &Expr) -> usize {
     let mut total = 0;
     expr.walk(&mut |part| {
         total += match &part.kind {
-            ExprKind::Column(_) | ExprKind::Literal(_) => 0,
-            ExprKind::InList(_, items) => 1 + items.len(),
+            ExprKind::Column(_) | ExprKind::Literal(_) => part.constant_terms(),
+            ExprKind::InList(_, items) => 1 + items.len().max(part.constant_terms()),
             _ => part.operands().len().max(1),
         }
     });

@@ -49,9 +49,9 @@ fn the_picture_shows_chains_and_every_section() {
               ▼
             ╭─ chain 2 ─ parallelism 2 ─ slot group default ────────────────────╮
             │ ● Aggregate     GROUP BY bidder                                   │
-            │ │               merges the parts of sum$0                         │
+            │ │               merges the parts of SUM(price)                    │
             │ │               ± emits updates                                   │
-            │ ● Project #2    SELECT bidder, sum$0 * 2 AS total                 │
+            │ ● Project #2    SELECT bidder, `SUM(price)` * 2 AS total          │
             │ │               ± emits updates                                   │
             │ │               » compiled                                        │
             │ ● Collect       returns bidder, total                             │
@@ -66,8 +66,8 @@ fn the_picture_shows_chains_and_every_section() {
             #1 Project ← #0    SELECT auction, bidder, price, note, ts, PROCTIME() AS pt
             #2 Filter ← #1     WHERE auction > 100
             #3 Aggregate ← #2  GROUP BY bidder
-                               SUM(price) AS sum$0
-            #4 Project ← #3    SELECT bidder, sum$0 * 2 AS total
+                               SUM(price)
+            #4 Project ← #3    SELECT bidder, `SUM(price)` * 2 AS total
             #5 Collect ← #4    returns bidder, total
 
             Execution graph

@@ -127,10 +127,10 @@ fn a_keyed_window_gets_its_hash_at_its_own_parallelism() {
             chain-1 x2 in default
               from(bid): filesystem · csv · bid.csv; reads auction, price, ts (3 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
             chain-2 x3 in default
-              <- HASH(CAST(auction % 7 AS INT)) from from(bid): rows with the same key must meet in one subtask
-              input of aggregate: SELECT price, ts, CAST(auction % 7 AS INT) AS $key6
-              aggregate: TUMBLE 1 min on ts; GROUP BY $key6; SUM(price) AS $result0
-              Project: SELECT $result0 + 1 AS n
+              <- HASH(auction % 7) from from(bid): rows with the same key must meet in one subtask
+              input of aggregate: SELECT price, ts, auction % 7
+              aggregate: TUMBLE 1 min on ts; GROUP BY auction % 7; SUM(price)
+              Project: SELECT `SUM(price)` + 1 AS n
             chain-3 x2 in default
               <- REBALANCE() from Project: parallelism changes from 3 to 2
               print: print; writes n

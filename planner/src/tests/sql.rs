@@ -31,8 +31,8 @@ fn a_global_aggregate_is_pre_aggregated_and_then_stays_serial() {
               PreAggregate: partial AVG(b)
             chain-2 x1 in default
               <- GLOBAL() from PreAggregate: one subtask must see every row
-              Aggregate: merges the parts of avg$0
-              Project: SELECT avg$0 + 1 AS mean
+              Aggregate: merges the parts of AVG(b)
+              Project: SELECT `AVG(b)` + 1 AS mean
               Collect: returns mean
         "#]],
     );

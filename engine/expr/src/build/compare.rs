@@ -2,7 +2,7 @@
 
 use super::cast::convert;
 use super::common::unite_kinds;
-use super::{Built, and, cast, not, or, strict};
+use super::{Built, and, cast, check_size, not, or, strict};
 use crate::calendar::ticks_per_second;
 use crate::decimal::Shape;
 use crate::eval::cast::can_fail;
@@ -56,6 +56,7 @@ pub fn in_list(input: Expr, items: Vec<Expr>) -> Built {
             depends_on_zone => others.push(depends_on_zone),
         }
     }
+    check_size(&input, others.len())?;
     let mut terms: Vec<_> =
         others.into_iter().map(|item| compare(CompareOp::Equal, input.clone(), item)).collect::<Result<_, _>>()?;
     if !values.is_empty() {

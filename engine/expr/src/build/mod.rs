@@ -9,6 +9,7 @@ mod common;
 mod compare;
 mod literal;
 mod logic;
+mod size;
 mod time;
 
 pub use aggregate::{aggregate, is_aggregate};
@@ -18,6 +19,7 @@ pub use common::common_type;
 pub use compare::{compare, in_list};
 pub use literal::{IntervalUnit, interval, number, string, typed_literal};
 pub use logic::{and, case, coalesce, is_null, is_truth, not, or};
+pub use size::check_size;
 pub use time::{extract, window_start};
 
 use crate::spelling::nearest;

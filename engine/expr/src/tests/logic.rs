@@ -80,3 +80,23 @@ fn folded_expressions_show_as_sql() {
         assert_eq!(crate::fold(expr, &Context::default()).display(&columns).to_string(), expected);
     }
 }
+
+#[test]
+fn only_casts_that_say_something_are_shown() {
+    let kinds = [("n", Int), ("big", BigInt), ("price", decimal(8, 2)), ("s", TypeKind::STRING)];
+    let columns = kinds.map(|(name, kind)| Field::new(name, kind.nullable()));
+    let [n, big, price, s] = [0, 1, 2, 3].map(|index| Expr::column(index, columns[index].ty.clone()));
+    let like = crate::functions::bind("LIKE", vec![s, string("a%")]).unwrap();
+    for (expr, expected) in [
+        (apply(&apply(&big, "%", &number("3")), "=", &number("0")), "big % 3 = 0"),
+        (apply(&n, "*", &apply(&big, "%", &n)), "n * (big % n)"),
+        (apply(&n, "*", &price), "n * price"),
+        (apply(&big, ">", &n), "big > n"),
+        (apply(&cast(&n, BigInt), "*", &number("2")), "CAST(n AS BIGINT) * 2"),
+        (apply(&cast(&n, Double), "/", &n), "CAST(n AS DOUBLE) / CAST(n AS DOUBLE)"),
+        (apply(&cast(&big, Int), "+", &n), "CAST(big AS INT) + n"),
+        (build::not(like).unwrap(), "NOT (s LIKE 'a%')"),
+    ] {
+        assert_eq!(expr.display(&columns).to_string(), expected);
+    }
+}

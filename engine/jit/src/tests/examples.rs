@@ -168,3 +168,20 @@ fn a_loop_with_hundreds_of_results_keeps_them_apart() {
     let firsts = result.columns.iter().map(|column| Value::at(column, 0, &n().ty));
     assert!(firsts.eq((4..604).map(Value::Int)));
 }
+
+#[test]
+fn a_fault_quotes_its_expression() {
+    let columns: Vec<_> =
+        ["n", "text"].into_iter().zip(input()).map(|(name, ty)| fuseline_expr::Field::new(name, ty)).collect();
+    let share = select([n(), apply(number(8), Divide, n())]);
+    let parsing = Calc { filter: Some(is_not_zero(parsed())), projection: vec![n()] };
+    for (calc, expected) in
+        [(share, "8 / n: division by zero"), (parsing, "CAST(text AS BIGINT) <> 0: cannot cast 'x' to BIGINT")]
+    {
+        for jit in [true, false] {
+            let pipeline = Pipeline::new(&input(), &[&calc], &options(jit)).unwrap();
+            let mut pipeline = pipeline.quoting([(&calc, &columns[..])].into_iter());
+            assert_eq!(pipeline.run(chunk()).unwrap_err().message, expected);
+        }
+    }
+}

@@ -1,12 +1,12 @@
 //! Binds GROUP BY and DISTINCT, over all rows so far or over windows.
 
 use fuseline_expr::{AggregateCall, Expr, Field};
-use fuseline_plan::{Aggregate, Diagnostic, Operation, Phase, Span, WindowAggregate, WindowShape, WindowTime};
+use fuseline_plan::{Aggregate, Diagnostic, Operation, Phase, Span, WindowAggregate, WindowTime};
 
 use super::relation::Windowing;
 use super::window::window_columns;
 use super::{Binder, Column, Item, Relation, Role, Scalars};
-use crate::Result;
+use crate::{Result, hop};
 
 impl Scalars<'_> {
     /// Makes an expression over the input and the calls read an aggregate's output instead: the
@@ -54,7 +54,7 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let (input, keys) = self.keys_as_columns(input, keys, span);
         if let Some((windowing, end)) = grouped_window(&input, &keys) {
-            check_slices(windowing, span)?;
+            hop::check_slices(windowing.window.shape, span)?;
             return Ok(self.window_aggregate(&input, &keys, calls, (windowing, end), span));
         }
         let columns = output_columns(&input, &keys, &calls);
@@ -62,12 +62,13 @@ impl Binder<'_> {
         Ok(self.add(Operation::Aggregate(aggregate), vec![input.node], columns, span))
     }
 
-    /// Appends the keys that are not yet columns.
+    /// Appends the keys that are not yet columns, each named by its SQL.
     fn keys_as_columns(&mut self, input: &Relation, keys: Vec<Expr>, span: Span) -> (Relation, Vec<usize>) {
-        let mut items = input.items(span);
+        let (mut items, fields) = (input.items(span), fields(input));
         let position = |expr: Expr| {
             expr.as_column().unwrap_or_else(|| {
-                items.push(Item { expr, name: format!("$f{}", items.len()), span });
+                let name = expr.display(&fields).to_string();
+                items.push(Item { expr, name, span });
                 items.len() - 1
             })
         };
@@ -108,10 +109,14 @@ impl Binder<'_> {
     }
 }
 
+fn fields(input: &Relation) -> Vec<Field> {
+    input.columns.iter().map(|column| column.field.clone()).collect()
+}
+
 fn output_columns(input: &Relation, keys: &[usize], calls: &[AggregateCall]) -> Vec<Column> {
-    let keys = keys.iter().map(|key| input.columns[*key].field.clone());
-    let name = |at: usize, call: &AggregateCall| format!("{:?}${at}", call.function).to_lowercase();
-    let calls = calls.iter().enumerate().map(|(at, call)| Field::new(name(at, call), call.ty.clone()));
+    let fields = fields(input);
+    let keys = keys.iter().map(|key| fields[*key].clone());
+    let calls = calls.iter().map(|call| call.result(&fields));
     keys.chain(calls).map(Column::plain).collect()
 }
 
@@ -122,15 +127,4 @@ fn grouped_window(input: &Relation, keys: &[usize]) -> Option<(Windowing, usize)
         Role::WindowEnd(windowing) if has_key(Role::WindowStart(windowing)) => Some((windowing, key)),
         _ => None,
     })
-}
-
-/// A hopping aggregate merges slices of one slide, so they must fill the window.
-fn check_slices(windowing: Windowing, span: Span) -> Result<()> {
-    match windowing.window.shape {
-        WindowShape::Hop { slide, size } if size % slide != 0 => {
-            let message = format!("the size of this HOP ({size} ms) is not a multiple of its slide ({slide} ms)");
-            Err(Diagnostic::new(message).at(span).help("the slide comes first, then a size that it divides"))
-        }
-        _ => Ok(()),
-    }
 }

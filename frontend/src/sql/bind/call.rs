@@ -5,7 +5,7 @@ use fuseline_expr::{Expr, build, functions};
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::scalar::{check_size, condition};
+use super::scalar::condition;
 use super::{Placed, Scalars};
 use crate::Result;
 use crate::sql::refusal::{Missing, refuse_foreign, unsupported};
@@ -73,7 +73,7 @@ impl Scalars<'_> {
         }
         let call = Call::plain(function, span)?;
         let bound = functions::bind(name, self.bind_all(expressions(name, call.arguments, span)?)?)?;
-        check_size(&bound, 1)?;
+        build::check_size(&bound, 1)?;
         Ok(bound)
     }
 

@@ -3,6 +3,7 @@
 //! Where aggregates are allowed, each call is set aside and stands in the expression as a column
 //! past the input's last. [`Scalars::regroup`] later moves the expression behind the aggregate.
 
+use fuseline_expr::build::check_size;
 use fuseline_expr::{AggregateCall, ArithmeticOp, CompareOp, Expr, MAX_DEPTH, TypeError, TypeKind, build, functions};
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{self, BinaryOperator, CaseWhen, Ident, InTarget};
@@ -13,10 +14,6 @@ use crate::sql::refusal::{Missing, unsupported};
 use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{self, name_of, too_deep};
 use crate::{Result, Sources};
-
-/// The most operators and operands in an expression. BETWEEN, a simple CASE and some functions
-/// repeat an operand, so nesting them there would otherwise double the size at each level.
-const MAX_TERMS: usize = 250_000;
 
 pub struct Scalars<'a> {
     sources: &'a Sources,
@@ -237,23 +234,10 @@ fn comparison(op: &BinaryOperator) -> Result<CompareOp> {
 }
 
 fn in_list(value: Expr, list: Vec<Expr>) -> Result<Expr, TypeError> {
-    // A list that is not constant becomes a comparison for each item.
-    check_size(&value, list.iter().filter(|item| item.as_literal().is_none()).count())?;
     match <[Expr; 1]>::try_from(list) {
         Ok([only]) => build::compare(CompareOp::Equal, value, only),
         Err(list) => build::in_list(value, list),
     }
-}
-
-/// Checks that `copies` of an expression fit into one.
-pub(super) fn check_size(expr: &Expr, copies: usize) -> Result<(), TypeError> {
-    let mut terms = 0usize;
-    expr.walk(&mut |_| terms += 1);
-    if terms.saturating_mul(copies) <= MAX_TERMS {
-        return Ok(());
-    }
-    let error = TypeError::new(format!("the expression has more than {MAX_TERMS} terms once it is written out"));
-    Err(error.advise("compute its inner parts as columns of a subquery"))
 }
 
 /// Checks that an expression can decide for a row.

@@ -8,11 +8,11 @@ use super::call::{Call, expressions};
 use super::relation::Windowing;
 use super::scope::Scope;
 use super::{Binder, Column, Relation, Role, Scalars};
-use crate::Result;
 use crate::catalog::Name;
 use crate::sql::refusal::Missing;
 use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{name_of, object_name, span_of};
+use crate::{Result, hop};
 
 /// Ten thousand years, in milliseconds; it keeps every window's bounds far from overflow.
 pub const MAX_LENGTH: i64 = 10_000 * 366 * 86_400_000;
@@ -101,7 +101,7 @@ impl Binder<'_> {
             lengths.map(|(length, parameter)| self.length(signature, parameter, length)).collect::<Result<Vec<_>>>()?;
         let (shape, offset) = match signature.name {
             "TUMBLE" => (WindowShape::Tumble { size: lengths[0] }, lengths.get(1)),
-            _ => (WindowShape::Hop { slide: lengths[0], size: lengths[1] }, lengths.get(2)),
+            _ => (hop::shape(lengths[0], lengths[1], function.span)?, lengths.get(2)),
         };
         let window = Window { shape, offset: offset.copied().unwrap_or(0) };
         let instants = matches!(input.columns[at].field.ty.kind, TypeKind::TimestampLtz(_));

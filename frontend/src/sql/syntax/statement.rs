@@ -236,11 +236,31 @@ impl Reader<'_, '_> {
         if *self.peek(0) == Token::EOF {
             return Ok(Statement::Show(Listing::Settings));
         }
-        self.setting().map(Statement::Set)
+        if bare_word(self.peek(0)).is_none() {
+            return self.setting().map(Statement::Set);
+        }
+        let start = self.here();
+        let key = self.setting_part("a key")?;
+        self.expect_token(Token::Eq)?;
+        let value = self.setting_part("a value")?;
+        Ok(Statement::Set(Setting { key, value, span: self.since(start) }))
+    }
+
+    /// A string or, as Flink's SQL client also takes, text without quotes up to a space or `=`.
+    fn setting_part(&mut self, what: &str) -> Result<String> {
+        let (start, mut text) = (self.here(), String::new());
+        while matches!(
+            self.peek(0),
+            Token::Word(_) | Token::Number(..) | Token::Period | Token::Minus | Token::Div | Token::Colon
+        ) && (text.is_empty() || self.since(start).end == self.here().start)
+        {
+            text += &self.advance().token.to_string();
+        }
+        if text.is_empty() { self.string(what) } else { Ok(text) }
     }
 
     fn reset(&mut self) -> Result<Statement> {
-        let key = if *self.peek(0) == Token::EOF { None } else { Some(self.string("the key of a setting")?) };
+        let key = if *self.peek(0) == Token::EOF { None } else { Some(self.setting_part("the key of a setting")?) };
         Ok(Statement::Reset(key))
     }
 

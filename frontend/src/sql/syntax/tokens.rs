@@ -80,7 +80,13 @@ impl Tokens {
         let mut offsets = Offsets { rest: body.chars(), location: Location::new(1, 1), offset: start };
         let mut tokens = Self { list: Vec::new(), end: start, error: None, notices: Vec::new() };
         for TokenWithSpan { token, span } in raw {
-            tokens.push(token, Span { start: offsets.advance_to(span.start), end: offsets.advance_to(span.end) });
+            let span = Span { start: offsets.advance_to(span.start), end: offsets.advance_to(span.end) };
+            if hides_lines(&token) {
+                let error = Diagnostic::new("this comment ends in a lone CR, which would hide the lines after it");
+                let help = "end lines with LF or CR LF, as with `tr '\\r' '\\n'`";
+                return Self { error: Some(error.at(Span { end: span.start + 2, ..span }).help(help)), ..tokens };
+            }
+            tokens.push(token, span);
         }
         tokens.error = outcome.err().map(|error| unreadable(offsets.rest.as_str(), offsets.offset, &error.message));
         tokens
@@ -141,6 +147,11 @@ impl Tokens {
         }
         statements
     }
+}
+
+/// sqlparser ends a comment only at LF.
+fn hides_lines(token: &Token) -> bool {
+    matches!(token, Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) if comment.trim_end().contains('\r'))
 }
 
 /// Whether these tokens begin a statement set and have not reached its END.

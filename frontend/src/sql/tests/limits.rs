@@ -55,3 +55,24 @@ fn long_lists_and_chains_work() {
         (&format!("CREATE VIEW v0 AS SELECT 1; {doubling} TABLE v100"), "Union Sink"),
     ]);
 }
+
+#[test]
+fn a_repeated_operand_counts_with_its_constants() {
+    let (long, many) =
+        (format!("name = '{}'", "x".repeat(1 << 20)), format!("id IN ({})", listed(10_000, ",", |at| at.to_string())));
+    for core in [long.as_str(), &many, "TRUE"] {
+        for repeating in [" BETWEEN FALSE AND TRUE)", " IN (id > 0, id < 0))"] {
+            check(&[(
+                &format!("SELECT {} FROM t", nested("(", &format!("({core})"), repeating, 30)),
+                "once it is written out",
+            )]);
+        }
+    }
+}
+
+#[test]
+fn a_row_is_in_a_bounded_number_of_windows() {
+    let hop =
+        |slide| format!("SELECT * FROM HOP(TABLE t, DESCRIPTOR(ts), INTERVAL '{slide}' SECOND, INTERVAL '90' DAY)");
+    check(&[(&hop("1"), "WindowAssign"), (&hop("0.001"), "[HOP] each row would be in 7776000000 windows")]);
+}

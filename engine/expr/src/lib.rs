@@ -4,6 +4,7 @@ mod aggregate;
 pub mod arrays;
 pub mod build;
 pub mod calendar;
+mod canonical;
 mod chunk;
 pub mod decimal;
 mod display;

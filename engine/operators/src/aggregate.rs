@@ -7,9 +7,9 @@ use arrow::array::{ArrayRef, BooleanArray, UInt32Array, make_comparator};
 use arrow::compute::{SortOptions, interleave, take_arrays};
 use fuseline_expr::{Chunk, Result, RowKind};
 use fuseline_plan::Phase;
-use fuseline_state::StateTable;
+use fuseline_state::{Extent, Snapshot, StateTable};
 
-use crate::groups::{Grouping, Groups, SNAPSHOT_GROUPS, Touched};
+use crate::groups::{Grouping, Groups, Touched};
 use crate::{Environment, Operator, OperatorStats, Output};
 
 pub struct Aggregate {
@@ -135,10 +135,8 @@ impl Operator for Aggregate {
         OperatorStats { late_rows: 0, state_bytes: self.groups.charged() }
     }
 
-    fn snapshot(&self) -> Result<Vec<StateTable>> {
-        let ids = self.groups.keys.ids();
-        let pieces = ids.chunks(SNAPSHOT_GROUPS).map(|ids| self.groups.snapshot(ids, Vec::new()));
-        Ok(pieces.collect::<Result<Vec<_>>>()?.concat())
+    fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
+        self.groups.snapshot(wanted, &|_, _, _| Vec::new())
     }
 
     fn restore(&mut self, tables: &[StateTable]) -> Result<()> {

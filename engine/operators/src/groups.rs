@@ -1,30 +1,34 @@
 //! Keys with their accumulators: the state that plain and windowed aggregates have in common.
 //!
-//! It is saved as a table for the row counts and one for each call, named as the call is written.
-//! Their keys are the group's key, any columns that stand for its scope, and the entry's own keys.
+//! It is saved as one table with a row for each group, and one more for each call that keeps distinct
+//! values. Their keys are the group's key, any columns that stand for its scope, and such a value.
 
-use arrow::array::{ArrayRef, UInt32Array};
-use arrow::compute::take_arrays;
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use fuseline_expr::{AggregateCall, Chunk, Fault, Field, Result, Type};
 use fuseline_plan::Phase;
-use fuseline_state::{KeyTable, Reservation, StateTable};
+use fuseline_state::{Extent, KeyTable, Reservation, Snapshot, StateTable};
 
 use crate::Environment;
-use crate::accumulators::{Accumulators, Entries};
+use crate::accumulators::{Accumulators, COUNT, Entries, ROWS};
 
 /// A partial phase hands on its groups at either size, so that they stay near the processor's cache.
 const PARTIAL_GROUPS: usize = 1 << 15;
 const PARTIAL_BYTES: usize = 32 << 20;
 
-/// The most groups in one piece of a snapshot.
-pub const SNAPSHOT_GROUPS: usize = 1 << 16;
+const TABLE: &str = "groups";
+
+/// Gives columns that say what the scope of each of some groups stands for. It is told whether they
+/// are tombstones, whose scopes mean what they did at the last snapshot.
+pub type ScopeColumns<'a> = &'a dyn Fn(&KeyTable, &[u32], bool) -> Vec<ArrayRef>;
 
 /// What an aggregate computes. For a final phase, `input` and `keys` are those of its partial phase.
 pub struct Grouping<'a> {
     pub input: &'a [Field],
     pub keys: &'a [usize],
     pub calls: &'a [AggregateCall],
+    /// The name under which each call is saved.
+    pub call_ids: Vec<String>,
     pub phase: Phase,
     pub input_updates: bool,
 }
@@ -34,22 +38,21 @@ pub struct Groups {
     pub accumulators: Accumulators,
     pub phase: Phase,
     key_columns: Vec<usize>,
-    table_names: Vec<String>,
-    max_parallelism: u32,
+    /// Those of the count of rows and of the calls.
+    call_ids: Vec<String>,
     reservation: Reservation,
 }
 
 impl Groups {
     pub fn new(grouping: &Grouping, environment: &Environment) -> Result<Self> {
-        let Grouping { input, keys, calls, phase, input_updates } = *grouping;
+        let Grouping { input, keys, calls, phase, input_updates, .. } = *grouping;
         let types = types_of(input);
         Ok(Self {
             keys: KeyTable::new(&keys.iter().map(|key| types[*key].clone()).collect::<Vec<_>>()),
             accumulators: Accumulators::new(&types, calls, input_updates, &environment.options())?,
             phase,
             key_columns: if phase == Phase::Final { (0..keys.len()).collect() } else { keys.to_vec() },
-            table_names: table_names(calls, input),
-            max_parallelism: environment.settings.max_parallelism,
+            call_ids: std::iter::once(ROWS.into()).chain(grouping.call_ids.iter().cloned()).collect(),
             reservation: environment.budget.reserve(),
         })
     }
@@ -117,18 +120,26 @@ impl Groups {
         self.reservation.bytes()
     }
 
-    /// The state of some groups. `scopes` are columns that say what each one's scope stands for.
-    pub fn snapshot(&self, ids: &[u32], scopes: Vec<ArrayRef>) -> Result<Vec<StateTable>> {
+    pub fn snapshot(&mut self, wanted: Extent, scopes: ScopeColumns) -> Result<Snapshot> {
         if self.phase == Phase::Partial {
-            return Err(Fault::internal("a partial aggregate was not flushed before its snapshot"));
+            let flushed = self.keys.is_empty().then(|| Snapshot::full(Vec::new()));
+            return flushed.ok_or_else(|| Fault::internal("a partial aggregate was not flushed before its snapshot"));
         }
-        let group_keys = [self.keys.columns(ids)?, scopes].concat();
-        let table = |(part, name): (usize, &String)| {
-            let Entries { owners, keys, values } = self.accumulators.export(part, ids)?;
-            let keys = [take_arrays(&group_keys, &UInt32Array::from(owners), None)?, keys].concat();
-            Ok(StateTable::keyed(name, keys, self.key_columns.len(), values, self.max_parallelism))
-        };
-        self.table_names.iter().enumerate().map(table).collect()
+        let (extent, hashed) = (self.keys.extent(wanted), self.key_columns.len());
+        let keys = |ids: &[u32], removed| Ok([self.keys.columns(ids)?, scopes(&self.keys, ids, removed)].concat());
+        let values = |ids: &[u32]| self.accumulators.save_columns(&self.call_ids, ids);
+        let mut tables = self.keys.changes(extent).tables(TABLE, hashed, &keys, &values)?;
+        let entries = self.accumulators.save_entries(&self.call_ids, extent, &mut |name, mut entries: Entries| {
+            let (rows, counts) = (entries.owners.len(), entries.values.pop());
+            let keys = [keys(&entries.owners, counts.is_none())?, entries.keys].concat();
+            tables.push(match counts {
+                Some(counts) => StateTable::keyed(name, rows, keys, hashed, vec![(COUNT.into(), counts)]),
+                None => StateTable::tombstones(name, rows, keys, hashed),
+            });
+            Ok(())
+        })?;
+        self.keys.mark_saved();
+        Ok(Snapshot { tables, extent, live_rows: self.keys.len() as u64 + entries })
     }
 
     /// Loads the tables that are its own. `scopes` gives the scopes for columns of `scope_types`.
@@ -138,16 +149,26 @@ impl Groups {
         scope_types: &[DataType],
         scopes: &mut dyn FnMut(&[ArrayRef]) -> Option<Vec<u32>>,
     ) -> Result<()> {
+        for table in tables.iter().filter(|table| table.name == TABLE) {
+            self.accumulators.prepare_for(&self.call_ids, table)?;
+        }
         let mut ids = Vec::new();
         for table in tables {
-            let Some(part) = self.table_names.iter().position(|name| *name == table.name) else { continue };
-            let (entry_types, value_types) = self.accumulators.export(part, &[])?.types();
-            table.check(&[self.keys.types(), scope_types, &entry_types].concat(), &value_types)?;
+            let entry_types = match self.call_ids.iter().position(|id| *id == table.name) {
+                Some(call) => self.accumulators.entry_types(call)?,
+                None if table.name == TABLE => Vec::new(),
+                None => continue,
+            };
+            table.check_keys(&[self.keys.types(), scope_types, &entry_types].concat())?;
             let (keys, rest) = table.keys.split_at(self.key_columns.len());
             let (scope_columns, entry_keys) = rest.split_at(scope_types.len());
-            self.keys.intern(keys, table.rows(), scopes(scope_columns).as_deref(), &mut ids)?;
+            self.keys.intern(keys, table.rows, scopes(scope_columns).as_deref(), &mut ids)?;
             self.accumulators.grow(self.keys.id_limit());
-            self.accumulators.restore(part, &[entry_keys, &table.values].concat(), &ids)?;
+            if table.name == TABLE {
+                self.accumulators.restore_columns(&self.call_ids, table, &ids)?;
+            } else {
+                self.accumulators.restore_entries(&self.call_ids, table, entry_keys, &ids)?;
+            }
             self.charge(0)?;
         }
         Ok(())
@@ -160,15 +181,6 @@ impl Groups {
 
 pub fn types_of(columns: &[Field]) -> Vec<Type> {
     columns.iter().map(|column| column.ty.clone()).collect()
-}
-
-fn table_names(calls: &[AggregateCall], input: &[Field]) -> Vec<String> {
-    let written: Vec<_> = calls.iter().map(|call| call.display(input).to_string()).collect();
-    let unique = |(at, name): (usize, &String)| match written[..at].iter().filter(|other| *other == name).count() {
-        0 => name.clone(),
-        earlier => format!("{name} #{}", earlier + 1),
-    };
-    std::iter::once("rows".into()).chain(written.iter().enumerate().map(unique)).collect()
 }
 
 /// The distinct ids of one batch, in order of first appearance.

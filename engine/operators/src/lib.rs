@@ -5,6 +5,7 @@ mod aggregate;
 mod groups;
 mod operator;
 mod rolling;
+mod specs;
 mod stages;
 #[cfg(test)]
 mod tests;
@@ -13,5 +14,6 @@ mod watermark;
 mod window;
 
 pub use operator::{Environment, Operator, OperatorStats, Output};
+pub use specs::state_of;
 pub use stages::{Stage, describe, stages};
 pub use watermark::SplitClock;

@@ -6,7 +6,7 @@
 use fuseline_expr::{Chunk, Context, Result};
 use fuseline_jit::Options;
 use fuseline_plan::JobSettings;
-use fuseline_state::{MemoryBudget, StateTable};
+use fuseline_state::{Extent, MemoryBudget, Snapshot, StateTable};
 
 /// Where an operator's results go.
 pub trait Output {
@@ -48,12 +48,13 @@ pub trait Operator: Send {
         OperatorStats::default()
     }
 
-    /// All of the operator's state. It must have been flushed since its last chunk.
-    fn snapshot(&self) -> Result<Vec<StateTable>> {
-        Ok(Vec::new())
+    /// The operator's state, or what has changed since its last snapshot. It may give all where changes
+    /// are wanted, and does so the first time. It must have been flushed since its last chunk.
+    fn snapshot(&mut self, _wanted: Extent) -> Result<Snapshot> {
+        Ok(Snapshot::full(Vec::new()))
     }
 
-    /// Loads a new operator with its key groups' rows of every earlier subtask's tables.
+    /// Loads a new operator with the live rows of its key groups. What has no table starts empty.
     fn restore(&mut self, _tables: &[StateTable]) -> Result<()> {
         Ok(())
     }

@@ -12,10 +12,10 @@ use arrow::datatypes::{
 };
 use fuseline_expr::{Chunk, Evaluator, Fault, Field, Result, TypeKind, decimal};
 use fuseline_plan::{self as plan, RollingFunction};
-use fuseline_state::{EncodedKeys, KeyTable, Reservation, StateTable, decode_keys, heap_bytes};
+use fuseline_state::{EncodedKeys, Extent, KeyTable, Reservation, Snapshot, StateTable, decode_keys, heap_bytes};
 
 use crate::accumulators::ordered::demote_nan;
-use crate::groups::{SNAPSHOT_GROUPS, Touched};
+use crate::groups::Touched;
 use crate::{Environment, Operator, OperatorStats, Output};
 
 const TABLE: &str = "last row";
@@ -31,7 +31,7 @@ pub struct Rolling {
     held: Vec<Vec<u8>>,
     held_bytes: usize,
     touched: Touched,
-    max_parallelism: u32,
+    column_ids: Vec<String>,
     reservation: Reservation,
 }
 
@@ -46,7 +46,12 @@ struct Steps {
 }
 
 impl Rolling {
-    pub fn new(plan: &plan::Rolling, input: &[Field], environment: &Environment) -> Result<Self> {
+    pub fn new(
+        plan: &plan::Rolling,
+        input: &[Field],
+        column_ids: Vec<String>,
+        environment: &Environment,
+    ) -> Result<Self> {
         Ok(Self {
             function: plan.function,
             column: plan.column,
@@ -57,7 +62,7 @@ impl Rolling {
             held: Vec::new(),
             held_bytes: 0,
             touched: Touched::default(),
-            max_parallelism: environment.settings.max_parallelism,
+            column_ids,
             reservation: environment.budget.reserve(),
         })
     }
@@ -68,10 +73,6 @@ impl Rolling {
         self.held.resize(self.keys.id_limit(), Vec::new());
         self.touched.collect(&ids, self.keys.id_limit());
         Ok(ids)
-    }
-
-    fn held_rows(&self, ids: &[u32]) -> Result<Vec<ArrayRef>> {
-        decode_keys(ids.iter().map(|id| self.held[*id as usize].as_slice()).collect(), &self.types)
     }
 
     /// Makes `rows` the held rows of the touched keys.
@@ -92,7 +93,8 @@ impl Rolling {
         let mut held_positions = 0..first;
         let start = |(id, row): (&u32, &u32)| if is_held(id) { held_positions.next() } else { Some(first + row) };
         let starts = self.touched.ids.iter().zip(&self.touched.first_rows).filter_map(start).collect();
-        let list = Chunk::concat(&[Chunk::new(self.held_rows(&known)?, known.len()), chunk.clone()])?;
+        let list =
+            Chunk::concat(&[Chunk::new(held_rows(&self.held, &self.types, &known)?, known.len()), chunk.clone()])?;
         Ok((list.columns, Steps { first, keys: ids.iter().map(|id| self.touched.position(*id)).collect(), starts }))
     }
 
@@ -133,6 +135,10 @@ impl Rolling {
                 .advise("cast the column to a wider DECIMAL first")
         })
     }
+}
+
+fn held_rows(held: &[Vec<u8>], types: &[DataType], ids: &[u32]) -> Result<Vec<ArrayRef>> {
+    decode_keys(ids.iter().map(|id| held[*id as usize].as_slice()).collect(), types)
 }
 
 /// Skips NULLs. `None` if `add` overflows.
@@ -181,19 +187,21 @@ impl Operator for Rolling {
         OperatorStats { late_rows: 0, state_bytes: self.reservation.bytes() }
     }
 
-    fn snapshot(&self) -> Result<Vec<StateTable>> {
-        let table = |ids: &[u32]| {
-            let (keys, rows) = (self.keys.columns(ids)?, self.held_rows(ids)?);
-            Ok(StateTable::keyed(TABLE, keys, self.key_values.len(), rows, self.max_parallelism))
-        };
-        self.keys.ids().chunks(SNAPSHOT_GROUPS).map(table).collect()
+    fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
+        self.keys.snapshot(TABLE, wanted, self.key_values.len(), &|ids| {
+            Ok(self.column_ids.iter().cloned().zip(held_rows(&self.held, &self.types, ids)?).collect())
+        })
     }
 
+    /// Rows that lack a column are of no use, so their keys start again.
     fn restore(&mut self, tables: &[StateTable]) -> Result<()> {
         for table in tables.iter().filter(|table| table.name == TABLE) {
-            table.check(self.keys.types(), &self.types)?;
-            self.find(&table.keys, table.rows())?;
-            self.hold(&table.values)?;
+            table.check_keys(self.keys.types())?;
+            let columns = self.column_ids.iter().zip(&self.types).map(|(id, ty)| Ok(table.value(id, ty)?.cloned()));
+            if let Some(columns) = columns.collect::<Result<Option<Vec<_>>>>()? {
+                self.find(&table.keys, table.rows)?;
+                self.hold(&columns)?;
+            }
         }
         Ok(())
     }

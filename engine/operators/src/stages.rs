@@ -54,14 +54,18 @@ pub fn describe(job: &JobGraph, with_ir: bool) -> Vec<Vec<Compilation>> {
 }
 
 #[derive(Clone, Copy)]
-struct Chain<'a> {
-    job: &'a JobGraph,
-    vertex: VertexId,
+pub(crate) struct Chain<'a> {
+    pub job: &'a JobGraph,
+    pub vertex: VertexId,
 }
 
 impl<'a> Chain<'a> {
     fn operation(self, operator: usize) -> &'a Operation {
         &self.job.vertices[self.vertex].operators[operator].operation
+    }
+
+    fn state_ids(self, operator: usize) -> Vec<String> {
+        self.job.vertices[self.vertex].operators[operator].state_ids()
     }
 
     /// The columns that an operator's expressions read. A source's filter reads what it emits.
@@ -106,14 +110,15 @@ impl<'a> Chain<'a> {
     }
 
     /// What an aggregate computes. A final phase has the calls of the partial one that feeds it.
-    fn grouping(self, operator: usize) -> Option<Grouping<'a>> {
+    pub fn grouping(self, operator: usize) -> Option<Grouping<'a>> {
         let (keys, calls, phase, input_updates) = match self.operation(operator) {
             Operation::Aggregate(plan) => (&plan.keys, &plan.calls, plan.phase, plan.input_updates),
             Operation::WindowAggregate(plan) => (&plan.keys, &plan.calls, plan.phase, false),
             _ => return None,
         };
+        let call_ids = self.state_ids(operator).into_iter().skip(keys.len()).take(calls.len()).collect();
         if phase != Phase::Final {
-            return Some(Grouping { input: self.input(operator), keys, calls, phase, input_updates });
+            return Some(Grouping { input: self.input(operator), keys, calls, call_ids, phase, input_updates });
         }
         let vertex = &self.job.vertices[self.vertex];
         let partial = match vertex.operators[operator].parent {
@@ -122,7 +127,7 @@ impl<'a> Chain<'a> {
                 vertex.inputs.first().and_then(|edge| Self { vertex: edge.from, ..self }.grouping(edge.from_operator))
             }
         };
-        Some(Grouping { phase, ..partial? })
+        Some(Grouping { phase, call_ids, ..partial? })
     }
 
     fn build(self, run: &[usize], environment: &Environment) -> Result<Option<Box<dyn Operator>>> {
@@ -142,7 +147,7 @@ impl<'a> Chain<'a> {
             Operation::WindowAssign(plan) => Box::new(WindowAssign::new(plan, input, environment)?),
             Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),
             Operation::WindowAggregate(plan) => Box::new(WindowAggregate::new(plan, &grouping()?, environment)?),
-            Operation::Rolling(plan) => Box::new(Rolling::new(plan, input, environment)?),
+            Operation::Rolling(plan) => Box::new(Rolling::new(plan, input, self.state_ids(run[0]), environment)?),
         }))
     }
 

@@ -9,7 +9,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Chunk, Context, Evaluator, Fault, Result};
 use fuseline_plan::{EventTime, Watermark};
-use fuseline_state::StateTable;
+use fuseline_state::{Extent, Snapshot, StateTable};
 
 use crate::{Operator, Output};
 
@@ -60,6 +60,11 @@ impl SplitClock {
         Ok(chunk)
     }
 
+    /// Goes on from the watermark that a checkpoint saved.
+    pub fn resume(&mut self, watermark: i64) {
+        self.watermark = watermark;
+    }
+
     /// `i64::MIN` until a row has set it.
     pub fn watermark(&self) -> i64 {
         self.watermark
@@ -93,8 +98,8 @@ impl Operator for AssignWatermarks {
         if watermark == i64::MAX { output.watermark(watermark) } else { Ok(()) }
     }
 
-    fn snapshot(&self) -> Result<Vec<StateTable>> {
-        Ok(vec![save_watermark(self.clock.watermark)])
+    fn snapshot(&mut self, _wanted: Extent) -> Result<Snapshot> {
+        Ok(Snapshot::full(vec![save_watermark(self.clock.watermark)]))
     }
 
     /// The rows of any earlier subtask may now come here, so it starts from the slowest.
@@ -120,8 +125,7 @@ pub fn save_watermark(watermark: i64) -> StateTable {
 pub fn saved_watermarks(tables: &[StateTable]) -> Result<Vec<i64>> {
     let mut watermarks = Vec::new();
     for table in tables.iter().filter(|table| table.name == TABLE) {
-        table.check(&[], &[DataType::Int64])?;
-        watermarks.extend_from_slice(table.values[0].as_primitive::<Int64Type>().values());
+        watermarks.extend_from_slice(table.required(TABLE, &DataType::Int64)?.as_primitive::<Int64Type>().values());
     }
     Ok(watermarks)
 }

@@ -103,6 +103,9 @@ pub struct JobOperator {
     pub columns: Vec<Field>,
     /// Whether those rows can be retractions.
     pub updates: bool,
+    /// What each of `columns` means, whatever its name or position. Saved state is found by these.
+    /// Empty for an operator that keeps no state.
+    pub column_ids: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -195,6 +198,13 @@ impl JobGraph {
             (None, Some(edge)) => &self.vertices[edge.from].operators[edge.from_operator].columns,
             (None, None) => &[],
         }
+    }
+}
+
+impl JobOperator {
+    /// The name under which each column is saved: its id or, in a graph without ids, its position.
+    pub fn state_ids(&self) -> Vec<String> {
+        (0..self.columns.len()).map(|at| self.column_ids.get(at).cloned().unwrap_or_else(|| at.to_string())).collect()
     }
 }
 

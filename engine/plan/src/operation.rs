@@ -160,3 +160,26 @@ pub enum Sink {
     /// Sends the rows to the client: the result of a SELECT.
     Collect,
 }
+
+impl Window {
+    /// As saved state names it, so no spelling may change.
+    pub fn canonical(self) -> String {
+        match self.shape {
+            WindowShape::Tumble { size } => format!("tumble {size} {}", self.offset),
+            WindowShape::Hop { slide, size } => format!("hop {slide} {size} {}", self.offset),
+        }
+    }
+}
+
+impl RollingFunction {
+    /// As flow scripts and saved state name it, so no spelling may change.
+    pub fn canonical(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::MinBy => "min_by",
+            Self::MaxBy => "max_by",
+        }
+    }
+}

@@ -1,5 +1,7 @@
 //! Which subtask a key belongs to. Saved state depends on both rules, so they can never change.
 
+use std::ops::Range;
+
 use arrow::array::ArrayRef;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -18,4 +20,10 @@ pub fn key_groups(columns: &[ArrayRef], rows: usize, max_parallelism: u32, out: 
 #[inline]
 pub fn owner_of(key_group: u32, max_parallelism: u32, parallelism: u32) -> u32 {
     (u64::from(key_group) * u64::from(parallelism) / u64::from(max_parallelism)) as u32
+}
+
+/// The key groups that a subtask owns.
+pub fn groups_of(subtask: u32, max_parallelism: u32, parallelism: u32) -> Range<u32> {
+    let first = |subtask: u32| (u64::from(subtask) * u64::from(max_parallelism)).div_ceil(parallelism.into()) as u32;
+    first(subtask)..first(subtask + 1)
 }

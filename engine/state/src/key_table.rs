@@ -4,7 +4,11 @@
 //! That is how one table serves all slices of a window, or the distinct values of all groups.
 //!
 //! Invariant: an id is stable until it is removed, and removed ids are used again before new ones,
-//! so ids stay below the most keys that were ever alive at once.
+//! so ids stay below the most keys that were ever alive at once, counting tombstones.
+//!
+//! From its first snapshot on, the table notes what changes. A key counts as changed when it is
+//! interned or touched. A saved key that is removed becomes a tombstone: it cannot be found, but its
+//! id, columns and scope stay until the next snapshot.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -15,7 +19,8 @@ use fuseline_expr::{Fault, Result, Type};
 use hashbrown::HashTable;
 
 use crate::encode::READABLE;
-use crate::{EncodedKeys, decode_keys, heap_bytes};
+use crate::tracking::Tracking;
+use crate::{Changes, EncodedKeys, Extent, Snapshot, ValuesOf, decode_keys, heap_bytes};
 
 /// The last byte of a slot's text is the length of a short key, or one of the two marks below.
 const MARK: usize = READABLE - 1;
@@ -43,9 +48,13 @@ pub struct KeyTable {
     hasher: RandomState,
     batch: EncodedKeys,
     copied: Vec<u8>,
+    tracking: Option<Tracking>,
 }
 
 impl KeyTable {
+    /// What [`Self::lookup`] gives for a key that is not there.
+    pub const ABSENT: u32 = u32::MAX;
+
     pub fn new(types: &[Type]) -> Self {
         Self {
             types: types.iter().map(Type::arrow).collect(),
@@ -57,6 +66,7 @@ impl KeyTable {
             hasher: RandomState::default(),
             batch: EncodedKeys::default(),
             copied: Vec::new(),
+            tracking: None,
         }
     }
 
@@ -75,7 +85,11 @@ impl KeyTable {
 
     /// The ids that are in use, in ascending order.
     pub fn ids(&self) -> Vec<u32> {
-        (0..).zip(&self.slots).filter(|(_, slot)| slot.text[MARK] != FREE).map(|(id, _)| id).collect()
+        let mut used: Vec<bool> = self.slots.iter().map(|slot| slot.text[MARK] != FREE).collect();
+        self.tracking.iter().flat_map(|tracking| &tracking.removed).for_each(|id| used[*id as usize] = false);
+        let mut ids = Vec::with_capacity(self.len());
+        ids.extend((0..).zip(used).filter_map(|(id, used)| used.then_some(id)));
+        ids
     }
 
     pub fn types(&self) -> &[DataType] {
@@ -83,7 +97,12 @@ impl KeyTable {
     }
 
     pub fn bytes(&self) -> usize {
-        self.index.allocation_size() + heap_bytes(&self.slots) + heap_bytes(&self.free) + heap_bytes(&self.arena)
+        let tracking = self.tracking.as_ref().map_or(0, Tracking::bytes);
+        self.index.allocation_size()
+            + tracking
+            + heap_bytes(&self.slots)
+            + heap_bytes(&self.free)
+            + heap_bytes(&self.arena)
     }
 
     /// Replaces `ids` by each row's id, adding the keys that are new. Without `scopes`, all are in scope 0.
@@ -95,12 +114,14 @@ impl KeyTable {
         ids: &mut Vec<u32>,
     ) -> Result<()> {
         self.check_room(rows)?;
-        let mut batch = std::mem::take(&mut self.batch);
-        batch.encode(columns, rows);
-        ids.clear();
-        ids.extend((0..rows).map(|row| self.find_or_add(batch.padded(row), scopes.map_or(0, |scopes| scopes[row]))));
-        self.batch = batch;
+        self.find_all::<true>(columns, rows, scopes, ids);
+        self.touch(ids);
         Ok(())
+    }
+
+    /// Replaces `ids` by each row's id, or by [`Self::ABSENT`]. Adds nothing, and counts as no change.
+    pub fn lookup(&mut self, columns: &[ArrayRef], rows: usize, scopes: Option<&[u32]>, ids: &mut Vec<u32>) {
+        self.find_all::<false>(columns, rows, scopes, ids);
     }
 
     /// The ids that the same keys have in another scope, where they are added if they are new.
@@ -112,9 +133,10 @@ impl KeyTable {
             copied.extend_from_slice(self.slots[*id as usize].key(&self.arena));
             let length = copied.len();
             copied.extend_from_slice(&[0; READABLE]);
-            self.find_or_add((length, &copied), scope)
+            self.find::<true>((length, &copied), scope)
         };
-        let copies = ids.iter().map(copy).collect();
+        let copies: Vec<_> = ids.iter().map(copy).collect();
+        self.touch(&copies);
         self.copied = copied;
         Ok(copies)
     }
@@ -130,9 +152,67 @@ impl KeyTable {
 
     /// Frees an id. One that is already free is left alone.
     pub fn remove(&mut self, id: u32) {
-        let slot = &mut self.slots[id as usize];
-        let Ok(entry) = self.index.find_entry(spread(slot.hash), |other| *other == id) else { return };
+        let hash = spread(self.slots[id as usize].hash);
+        let Ok(entry) = self.index.find_entry(hash, |other| *other == id) else { return };
         entry.remove();
+        if !self.tracking.as_mut().is_some_and(|tracking| tracking.remove(id)) {
+            self.release(id);
+        }
+    }
+
+    /// Notes that the state of keys has changed although they were not interned.
+    pub fn touch(&mut self, ids: &[u32]) {
+        if let Some(tracking) = &mut self.tracking {
+            tracking.touch(ids, self.slots.len());
+        }
+    }
+
+    /// What the next snapshot should hold: all, unless changes are wanted, known and not mostly removals.
+    pub fn extent(&self, wanted: Extent) -> Extent {
+        self.tracking.as_ref().filter(|it| it.removed.len() <= self.len()).map_or(Extent::Full, |_| wanted)
+    }
+
+    /// The ids of a snapshot. Call [`Self::mark_saved`] once their rows are taken.
+    pub fn changes(&self, extent: Extent) -> Changes {
+        match (&self.tracking, extent) {
+            (Some(tracking), Extent::Changes) => tracking.changes(),
+            _ => Changes { written: self.ids(), removed: Vec::new() },
+        }
+    }
+
+    /// Frees the tombstones, and notes changes from here on.
+    pub fn mark_saved(&mut self) {
+        let mut tracking = self.take_tracking().unwrap_or_else(|| {
+            let mut tracking = Tracking::default();
+            tracking.touch(&self.ids(), self.id_limit());
+            tracking
+        });
+        tracking.mark_saved();
+        self.tracking = Some(tracking);
+    }
+
+    /// Frees the tombstones, and makes the next snapshot a full one.
+    pub fn forget_changes(&mut self) {
+        self.take_tracking();
+    }
+
+    /// The whole snapshot of an operator that has one row for each key, and no scopes. The first
+    /// `hashed` columns of the key decide its group, and `values` gives the rest of the rows of ids.
+    pub fn snapshot(&mut self, name: &str, wanted: Extent, hashed: usize, values: ValuesOf) -> Result<Snapshot> {
+        let extent = self.extent(wanted);
+        let tables = self.changes(extent).tables(name, hashed, &|ids, _| self.columns(ids), values)?;
+        self.mark_saved();
+        Ok(Snapshot { tables, extent, live_rows: self.len() as u64 })
+    }
+
+    fn take_tracking(&mut self) -> Option<Tracking> {
+        let mut tracking = self.tracking.take()?;
+        tracking.removed.drain(..).for_each(|id| self.release(id));
+        Some(tracking)
+    }
+
+    fn release(&mut self, id: u32) {
+        let slot = &mut self.slots[id as usize];
         if slot.text[MARK] == LONG {
             self.garbage += slot.key(&self.arena).len();
         }
@@ -144,8 +224,9 @@ impl KeyTable {
         }
     }
 
-    /// Removes every key, and keeps the memory for the next ones.
+    /// Removes every key, and keeps the memory for the next ones. The next snapshot is a full one.
     pub fn clear(&mut self) {
+        self.tracking = None;
         self.index.clear();
         self.slots.clear();
         self.free.clear();
@@ -154,16 +235,30 @@ impl KeyTable {
     }
 
     fn check_room(&self, more: usize) -> Result<()> {
-        if self.len() + more < u32::MAX as usize {
+        if self.id_limit() - self.free.len() + more < u32::MAX as usize {
             return Ok(());
         }
         Err(Fault::input("one subtask holds more than 4,294,967,294 keys").advise("raise the parallelism"))
     }
 
+    fn find_all<const ADD: bool>(
+        &mut self,
+        columns: &[ArrayRef],
+        rows: usize,
+        scopes: Option<&[u32]>,
+        ids: &mut Vec<u32>,
+    ) {
+        let mut batch = std::mem::take(&mut self.batch);
+        batch.encode(columns, rows);
+        ids.clear();
+        ids.extend((0..rows).map(|row| self.find::<ADD>(batch.padded(row), scopes.map_or(0, |scopes| scopes[row]))));
+        self.batch = batch;
+    }
+
     #[inline]
-    fn find_or_add(&mut self, (length, padded): (usize, &[u8]), scope: u32) -> u32 {
+    fn find<const ADD: bool>(&mut self, (length, padded): (usize, &[u8]), scope: u32) -> u32 {
         if length > MARK {
-            return self.find_or_add_long(&padded[..length], scope);
+            return self.find_long::<ADD>(&padded[..length], scope);
         }
         let mut text = [0; READABLE];
         for (at, byte) in text.iter_mut().enumerate() {
@@ -183,10 +278,10 @@ impl KeyTable {
             return *id;
         }
         text[MARK] = length as u8;
-        self.add(Slot { text, scope, hash })
+        if ADD { self.add(Slot { text, scope, hash }) } else { Self::ABSENT }
     }
 
-    fn find_or_add_long(&mut self, key: &[u8], scope: u32) -> u32 {
+    fn find_long<const ADD: bool>(&mut self, key: &[u8], scope: u32) -> u32 {
         let hash = self.hasher.hash_one((key, scope)) as u32;
         let same = |id: &u32| {
             let slot = &self.slots[*id as usize];
@@ -194,6 +289,9 @@ impl KeyTable {
         };
         if let Some(id) = self.index.find(spread(hash), same) {
             return *id;
+        }
+        if !ADD {
+            return Self::ABSENT;
         }
         let text = store(key, &mut self.arena);
         self.add(Slot { text, scope, hash })

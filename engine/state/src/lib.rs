@@ -1,6 +1,8 @@
-//! Keys, key groups, keyed tables, memory budgets and the logical form of state.
+//! Keys, key groups, keyed tables, memory budgets, the logical form of state and its stored form.
 
 mod budget;
+pub mod checkpoint;
+mod compact;
 mod decode;
 mod encode;
 mod key_group;
@@ -9,11 +11,14 @@ mod row_store;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tracking;
 
 pub use budget::{MemoryBudget, Reservation, heap_bytes};
+pub use compact::{compact, list_items};
 pub use decode::decode_keys;
 pub use encode::EncodedKeys;
-pub use key_group::{key_groups, owner_of};
+pub use key_group::{groups_of, key_groups, owner_of};
 pub use key_table::KeyTable;
 pub use row_store::RowStore;
-pub use table::StateTable;
+pub use table::{Extent, PIECE_ROWS, Snapshot, StateTable};
+pub use tracking::{Changes, KeysOf, ValuesOf};

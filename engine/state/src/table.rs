@@ -1,77 +1,109 @@
 //! The logical form of state: what operators snapshot and restore, whatever their layout in memory.
 
 use arrow::array::{ArrayRef, BooleanArray};
-use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter;
+use arrow::compute::FilterBuilder;
 use arrow::datatypes::DataType;
 use fuseline_expr::{Fault, Result};
 
-use crate::{key_groups, owner_of};
+/// The most rows that an operator should put in one piece of a table.
+pub const PIECE_ROWS: usize = 1 << 15;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Full,
+    /// What has changed since the operator's last snapshot.
+    Changes,
+}
+
+/// One operator's state in one subtask.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub tables: Vec<StateTable>,
+    pub extent: Extent,
+    /// The keyed rows that a full snapshot would have.
+    pub live_rows: u64,
+}
+
+impl Snapshot {
+    pub fn full(tables: Vec<StateTable>) -> Self {
+        let live_rows = tables.iter().map(StateTable::keyed_rows).sum();
+        Self { tables, extent: Extent::Full, live_rows }
+    }
+}
 
 /// Rows of one named part of an operator's state. A snapshot may hold several pieces of one name.
 #[derive(Clone, Debug)]
 pub struct StateTable {
     /// Says what the table means, and not where its operator keeps it.
     pub name: String,
-    /// Each row's key group, or [`Self::EVERY_GROUP`].
-    pub key_groups: Vec<u32>,
-    /// Identify a row. They start with the operator's key, from which the key group is computed.
+    pub rows: usize,
+    /// Identify a row, which replaces any row with the same keys in an earlier snapshot.
     pub keys: Vec<ArrayRef>,
-    pub values: Vec<ArrayRef>,
-    /// In a delta, the rows that remove their key. A full snapshot has none.
-    pub deleted: Option<BooleanBuffer>,
+    /// How many of the keys, from the first, decide the key group. `None` if the rows belong to no
+    /// key, as a watermark does: such a table is whole in every snapshot.
+    pub hashed: Option<usize>,
+    /// Found by name, so that an edited query can have more or fewer. An array that is here twice
+    /// is stored once.
+    pub values: Vec<(String, ArrayRef)>,
+    /// Whether the rows are tombstones, which remove their keys from earlier snapshots.
+    pub removes: bool,
 }
 
 impl StateTable {
-    /// Marks a row that belongs to no key, such as a watermark. Every subtask restores it.
-    pub const EVERY_GROUP: u32 = u32::MAX;
-
-    /// A table whose first `hashed` key columns decide the key group.
-    pub fn keyed(name: &str, keys: Vec<ArrayRef>, hashed: usize, values: Vec<ArrayRef>, max_parallelism: u32) -> Self {
-        let rows = keys.iter().chain(&values).next().map_or(0, |column| column.len());
-        let mut groups = Vec::new();
-        key_groups(&keys[..hashed], rows, max_parallelism, &mut groups);
-        Self { name: name.into(), key_groups: groups, keys, values, deleted: None }
+    pub fn keyed(name: &str, rows: usize, keys: Vec<ArrayRef>, hashed: usize, values: Vec<(String, ArrayRef)>) -> Self {
+        Self { name: name.into(), rows, keys, hashed: Some(hashed), values, removes: false }
     }
 
-    /// A table of one column that every subtask restores.
-    pub fn unkeyed(name: &str, values: ArrayRef) -> Self {
-        let key_groups = vec![Self::EVERY_GROUP; values.len()];
-        Self { name: name.into(), key_groups, keys: Vec::new(), values: vec![values], deleted: None }
+    pub fn tombstones(name: &str, rows: usize, keys: Vec<ArrayRef>, hashed: usize) -> Self {
+        Self { removes: true, ..Self::keyed(name, rows, keys, hashed, Vec::new()) }
     }
 
-    pub fn rows(&self) -> usize {
-        self.key_groups.len()
+    /// A table of one column, which has the table's name. It goes to each subtask that takes over
+    /// any of this one's key groups and, if the operator has no keyed rows, to all.
+    pub fn unkeyed(name: &str, column: ArrayRef) -> Self {
+        let (rows, values) = (column.len(), vec![(name.into(), column)]);
+        Self { name: name.into(), rows, keys: Vec::new(), hashed: None, values, removes: false }
     }
 
-    /// The rows that one subtask restores.
-    pub fn owned_by(&self, subtask: u32, max_parallelism: u32, parallelism: u32) -> Result<Self> {
-        let owned = |group: u32| group == Self::EVERY_GROUP || owner_of(group, max_parallelism, parallelism) == subtask;
-        let keep = BooleanArray::new(self.key_groups.iter().map(|group| owned(*group)).collect(), None);
-        let kept = |columns: &[ArrayRef]| columns.iter().map(|column| filter(column, &keep)).collect::<Result<_, _>>();
-        let rows = || keep.values().set_indices();
-        Ok(Self {
-            name: self.name.clone(),
-            key_groups: rows().map(|row| self.key_groups[row]).collect(),
-            keys: kept(&self.keys)?,
-            values: kept(&self.values)?,
-            deleted: self.deleted.as_ref().map(|deleted| rows().map(|row| deleted.value(row)).collect()),
-        })
-    }
-
-    /// Refuses a table that an operator with these columns cannot restore.
-    pub fn check(&self, keys: &[DataType], values: &[DataType]) -> Result<()> {
-        let fits = |columns: &[ArrayRef], types: &[DataType]| {
-            columns.iter().map(|column| column.data_type()).eq(types)
-                && columns.iter().all(|column| column.len() == self.rows())
-        };
-        if self.deleted.is_some() {
-            Err(Fault::internal(format!("the deltas of `{}` were not applied before it was restored", self.name)))
-        } else if fits(&self.keys, keys) && fits(&self.values, values) {
-            Ok(())
-        } else {
-            Err(Fault::input(format!("the saved state `{}` has other types than the query needs", self.name))
-                .advise("restore it with the query that saved it"))
+    /// Refuses a table that an operator with these keys cannot restore.
+    pub fn check_keys(&self, types: &[DataType]) -> Result<()> {
+        if self.removes {
+            return Err(Fault::internal(format!("the deltas of `{}` were not applied before its restore", self.name)));
         }
+        if self.keys.iter().map(|key| key.data_type()).eq(types) { Ok(()) } else { Err(self.misfit()) }
+    }
+
+    /// A column, if it was saved. One of another type is refused.
+    pub fn value(&self, name: &str, ty: &DataType) -> Result<Option<&ArrayRef>> {
+        match self.values.iter().find(|(saved, _)| saved == name) {
+            Some((_, column)) if column.data_type() != ty => Err(self.misfit()),
+            found => Ok(found.map(|(_, column)| column)),
+        }
+    }
+
+    /// A column that must have been saved.
+    pub fn required(&self, name: &str, ty: &DataType) -> Result<&ArrayRef> {
+        self.value(name, ty)?.ok_or_else(|| self.misfit())
+    }
+
+    pub(crate) fn keyed_rows(&self) -> u64 {
+        self.hashed.map_or(0, |_| self.rows as u64)
+    }
+
+    /// The rows that `keep` marks, without the text of the others.
+    pub(crate) fn filter(mut self, keep: &BooleanArray) -> Result<Self> {
+        let predicate = FilterBuilder::new(keep).optimize().build();
+        if predicate.count() < self.rows {
+            self.rows = predicate.count();
+            for column in self.keys.iter_mut().chain(self.values.iter_mut().map(|(_, column)| column)) {
+                *column = crate::compact(&predicate.filter(column)?)?;
+            }
+        }
+        Ok(self)
+    }
+
+    fn misfit(&self) -> Fault {
+        Fault::input(format!("the saved state `{}` has other columns than the query needs", self.name))
+            .advise("restore it with the query that saved it")
     }
 }

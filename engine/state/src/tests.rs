@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+use arrow::array::{ArrayRef, StringViewArray};
 use fuseline_expr::{Field, Type, TypeKind, Value};
 
 use super::*;
@@ -98,11 +98,9 @@ fn a_budget_is_shared_and_refunded() {
 }
 
 #[test]
-fn every_row_of_a_state_table_has_one_owner() {
-    let column: ArrayRef = Arc::new(Int64Array::from_iter_values(0..100));
-    let table = StateTable::keyed("t", vec![column.clone()], 1, vec![column.clone()], 128);
-    let rows = |table: &StateTable| (0..3).map(|at| table.owned_by(at, 128, 3).unwrap().rows()).sum::<usize>();
-    assert_eq!(rows(&table), 100);
-    assert_eq!(rows(&StateTable::unkeyed("t", column)), 300);
-    assert!(table.check(&[], &[]).is_err());
+fn each_subtask_owns_one_range_of_key_groups() {
+    for (groups, parallelism) in [(1, 1), (8, 3), (128, 5), (7, 7)] {
+        let owners = (0..parallelism).flat_map(|subtask| groups_of(subtask, groups, parallelism).map(move |_| subtask));
+        assert!(owners.eq((0..groups).map(|group| owner_of(group, groups, parallelism))));
+    }
 }

@@ -2,10 +2,8 @@
 //!
 //! A string is a view into the buffer that it was read from, so one row can pin a megabyte.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, ListArray, StructArray};
-use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
+use arrow::buffer::Buffer;
 use arrow::datatypes::{ByteViewType, DataType};
 use fuseline_expr::{Chunk, Result};
 
@@ -66,7 +64,7 @@ impl Footprint {
             DataType::BinaryView => self.add_views(array.as_binary_view()),
             DataType::List(_) => {
                 self.add_bytes(array.len() * size_of::<i32>());
-                self.add(&items(array.as_list()));
+                self.add(&fuseline_state::list_items(array.as_list()));
             }
             DataType::Struct(_) => array.as_struct().columns().iter().for_each(|field| self.add(field)),
             other => self.add_bytes(array.len() * other.primitive_width().unwrap_or(1)),
@@ -85,46 +83,13 @@ impl Footprint {
 
 /// The same rows, with no bytes in their string buffers but their own.
 pub fn compact(chunk: &Chunk) -> Result<Chunk> {
-    Ok(chunk.with_columns(compact_all(&chunk.columns)?))
-}
-
-fn compact_all(arrays: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-    arrays.iter().map(compact_array).collect()
-}
-
-fn compact_array(array: &ArrayRef) -> Result<ArrayRef> {
-    let nulls = || array.nulls().cloned();
-    Ok(match array.data_type() {
-        DataType::Utf8View => compact_views(array.as_string_view()),
-        DataType::BinaryView => compact_views(array.as_binary_view()),
-        DataType::List(item) => {
-            let list = array.as_list::<i32>();
-            let offsets = OffsetBuffer::from_lengths(list.offsets().lengths());
-            Arc::new(ListArray::try_new(item.clone(), offsets, compact_array(&items(list))?, nulls())?)
-        }
-        DataType::Struct(fields) => {
-            let columns = compact_all(array.as_struct().columns())?;
-            Arc::new(StructArray::try_new_with_length(fields.clone(), columns, nulls(), array.len())?)
-        }
-        _ => array.clone(),
-    })
-}
-
-fn compact_views<T: ByteViewType>(array: &GenericByteViewArray<T>) -> ArrayRef {
-    let held: usize = array.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
-    // Views that share their bytes, as those of a constant do, would grow if they were copied.
-    Arc::new(if held > 0 && held > array.total_buffer_bytes_used() { array.gc() } else { array.clone() })
-}
-
-/// The items that belong to the list's rows: a sliced list has others too.
-fn items(list: &ListArray) -> ArrayRef {
-    let offsets = list.value_offsets();
-    let (first, end) = (offsets[0] as usize, offsets[list.len()] as usize);
-    list.values().slice(first, end - first)
+    Ok(chunk.with_columns(chunk.columns.iter().map(fuseline_state::compact).collect::<Result<_>>()?))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use arrow::array::StringViewArray;
 
     use super::*;

@@ -48,6 +48,7 @@ pub(super) fn chain(operators: Vec<Operator>, settings: &JobSettings) -> Result<
             parent: parent.map(|(_, position)| position),
             columns: operator.columns.clone(),
             updates: operator.updates,
+            column_ids: Vec::new(),
         });
     }
     Ok(vertices)

@@ -10,7 +10,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::Int64Type;
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Expr, Fault, Result, RowKind};
 use fuseline_jit::Options;
-use fuseline_state::{KeyTable, heap_bytes};
+use fuseline_state::{Extent, KeyTable, PIECE_ROWS, heap_bytes};
 
 use super::layout::WordLayout;
 use super::words::Words;
@@ -91,6 +91,10 @@ impl Distinct {
         }
     }
 
+    fn counts(&self, ids: &[u32]) -> ArrayRef {
+        Arc::new(Int64Array::from_iter_values(ids.iter().map(|id| self.members[*id as usize].count)))
+    }
+
     fn ids(&self, group: u32) -> impl Iterator<Item = u32> {
         let linked = |id: u32| (id != NONE).then_some(id);
         std::iter::successors(linked(self.heads[group as usize]), move |id| linked(self.members[*id as usize].next))
@@ -114,8 +118,20 @@ impl Accumulator for Distinct {
     fn export(&self, groups: &[u32]) -> Result<Entries> {
         let entries = (0..).zip(groups).flat_map(|(at, group)| self.ids(*group).map(move |id| (at, id)));
         let (owners, ids): (_, Vec<_>) = entries.unzip();
-        let counts = Int64Array::from_iter_values(ids.iter().map(|id| self.members[*id as usize].count));
-        Ok(Entries { owners, keys: self.values.columns(&ids)?, values: vec![Arc::new(counts)] })
+        Ok(Entries { owners, keys: self.values.columns(&ids)?, values: vec![self.counts(&ids)] })
+    }
+
+    fn save_entries(&mut self, extent: Extent, save: &mut dyn FnMut(Entries) -> Result<()>) -> Result<u64> {
+        let changes = self.values.changes(extent);
+        for (ids, alive) in [(changes.removed, false), (changes.written, true)] {
+            for ids in ids.chunks(PIECE_ROWS) {
+                let owners = ids.iter().map(|id| self.values.scope(*id)).collect();
+                let values = alive.then(|| self.counts(ids)).into_iter().collect();
+                save(Entries { owners, keys: self.values.columns(ids)?, values })?;
+            }
+        }
+        self.values.mark_saved();
+        Ok(self.values.len() as u64)
     }
 
     fn absorb(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {

@@ -1,12 +1,13 @@
 //! MIN and MAX over rows that can be retracted: every value is kept, with its count, in order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Result};
+use fuseline_state::{Extent, PIECE_ROWS};
 
 use super::ordered::Ranking;
 use super::{Accumulator, Entries, weights};
@@ -17,21 +18,30 @@ const ENTRY_BYTES: usize = 48;
 pub struct Extremes {
     ranking: Ranking,
     /// Keyed by the group, highest byte first, and the value. Every count is positive.
-    counts: BTreeMap<Box<[u8]>, i64>,
+    counts: BTreeMap<Box<[u8]>, Count>,
+    /// The keys whose counts have changed since the last snapshot, if there has been one.
+    changed: Option<BTreeSet<Box<[u8]>>>,
+    /// The saved keys that have been removed since then.
+    removed: Vec<Box<[u8]>>,
     bytes: usize,
+}
+
+struct Count {
+    rows: i64,
+    saved: bool,
 }
 
 impl Extremes {
     pub fn new(call: &AggregateCall) -> Result<Self> {
         let ranking = Ranking::new(&[call.ty.arrow()], call.function == AggregateFunction::Max)?;
-        Ok(Self { ranking, counts: BTreeMap::new(), bytes: 0 })
+        Ok(Self { ranking, counts: BTreeMap::new(), changed: None, removed: Vec::new(), bytes: 0 })
     }
 
     /// A group's values and their counts, the winner first.
     fn values(&self, group: u32) -> impl Iterator<Item = (&[u8], i64)> {
         let prefix = group.to_be_bytes();
         let from_group = self.counts.range::<[u8], _>((Bound::Included(&prefix[..]), Bound::Unbounded));
-        from_group.map_while(move |(key, count)| Some((key.strip_prefix(&prefix)?, *count)))
+        from_group.map_while(move |(key, count)| Some((key.strip_prefix(&prefix)?, count.rows)))
     }
 
     fn add(&mut self, values: &ArrayRef, weights: impl Iterator<Item = i64>, groups: &[u32]) -> Result<()> {
@@ -42,22 +52,42 @@ impl Extremes {
             key.extend_from_slice(&groups[row].to_be_bytes());
             key.extend_from_slice(encoded.row(row).data());
             match self.counts.get_mut(&key[..]) {
-                Some(count) if *count + weight > 0 => *count += weight,
-                Some(_) => self.remove(&key),
+                Some(count) if count.rows + weight > 0 => count.rows += weight,
+                Some(_) => {
+                    self.remove(&key);
+                    continue;
+                }
                 None if weight > 0 => {
-                    self.counts.insert(key[..].into(), weight);
+                    self.counts.insert(key[..].into(), Count { rows: weight, saved: false });
                     self.bytes += key.len() + ENTRY_BYTES;
                 }
-                None => {}
+                None => continue,
+            }
+            if let Some(changed) = self.changed.as_mut().filter(|changed| !changed.contains(&key[..])) {
+                changed.insert(key[..].into());
             }
         }
         Ok(())
     }
 
     fn remove(&mut self, key: &[u8]) {
-        self.counts.remove(key);
+        let Some((key, count)) = self.counts.remove_entry(key) else { return };
         self.bytes -= key.len() + ENTRY_BYTES;
+        if let Some(changed) = &mut self.changed {
+            changed.remove(&key);
+        }
+        self.removed.extend(count.saved.then_some(key));
     }
+}
+
+/// The groups and values of some keys, with their counts unless they are tombstones.
+fn entries(ranking: &Ranking, keys: &[&[u8]], counts: Option<&[i64]>) -> Result<Entries> {
+    let parts = || keys.iter().filter_map(|key| key.split_first_chunk());
+    Ok(Entries {
+        owners: parts().map(|(group, _)| u32::from_be_bytes(*group)).collect(),
+        keys: ranking.decode(parts().map(|(_, value)| Some(value)))?,
+        values: counts.into_iter().map(|counts| Arc::new(Int64Array::from(counts.to_vec())) as ArrayRef).collect(),
+    })
 }
 
 impl Accumulator for Extremes {
@@ -79,6 +109,29 @@ impl Accumulator for Extremes {
         Ok(Entries { owners, keys, values: vec![Arc::new(Int64Array::from(counts))] })
     }
 
+    fn save_entries(&mut self, extent: Extent, save: &mut dyn FnMut(Entries) -> Result<()>) -> Result<u64> {
+        let (changed, removed) = (self.changed.replace(BTreeSet::new()), std::mem::take(&mut self.removed));
+        let changed = changed.filter(|_| extent == Extent::Changes);
+        let mut counts = Vec::new();
+        let mut take = |count: &mut Count| {
+            count.saved = true;
+            counts.push(count.rows);
+        };
+        let written: Vec<_> = if let Some(changed) = &changed {
+            let removed: Vec<_> = removed.iter().map(|key| &**key).collect();
+            removed.chunks(PIECE_ROWS).try_for_each(|keys| save(entries(&self.ranking, keys, None)?))?;
+            changed.iter().for_each(|key| self.counts.get_mut(key).into_iter().for_each(&mut take));
+            changed.iter().map(|key| &**key).collect()
+        } else {
+            self.counts.values_mut().for_each(take);
+            self.counts.keys().map(|key| &**key).collect()
+        };
+        for (keys, counts) in written.chunks(PIECE_ROWS).zip(counts.chunks(PIECE_ROWS)) {
+            save(entries(&self.ranking, keys, Some(counts))?)?;
+        }
+        Ok(self.counts.len() as u64)
+    }
+
     fn absorb(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {
         self.add(&columns[0], columns[1].as_primitive::<Int64Type>().values().iter().copied(), groups)
     }
@@ -89,6 +142,6 @@ impl Accumulator for Extremes {
     }
 
     fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes + (self.changed.as_ref().map_or(0, BTreeSet::len) + self.removed.len()) * ENTRY_BYTES
     }
 }

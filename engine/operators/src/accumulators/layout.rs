@@ -13,11 +13,13 @@ pub struct WordLayout {
     /// The type in which each cell is exported.
     pub types: Vec<Type>,
     pub stride: usize,
+    /// Whether the next call may use cells that are already there.
+    pub shares: bool,
 }
 
 impl WordLayout {
     pub fn new() -> Self {
-        let mut layout = Self { updates: Vec::new(), types: Vec::new(), stride: 0 };
+        let mut layout = Self { updates: Vec::new(), types: Vec::new(), stride: 0, shares: true };
         layout.count(&[], &None);
         layout
     }
@@ -76,7 +78,7 @@ impl WordLayout {
 
     fn cell(&mut self, op: UpdateOp, argument: Option<&Expr>, filter: &Option<Expr>, ty: Type) -> usize {
         let same = |other: &Update| other.op == op && other.argument.as_ref() == argument && other.filter == *filter;
-        self.updates.iter().position(same).unwrap_or_else(|| {
+        self.updates.iter().position(same).filter(|_| self.shares).unwrap_or_else(|| {
             self.updates.push(Update { op, argument: argument.cloned(), filter: filter.clone(), word: self.stride });
             self.stride += match op {
                 _ if ty.layout() == Layout::I128 => 3,

@@ -2,28 +2,31 @@
 //!
 //! Calls whose state has a fixed width share [`Words`], which one compiled loop updates. Every other
 //! call has an [`Accumulator`] of its own. All state can be exported as columns and absorbed into
-//! other groups, and that one mechanism serves partial results, hopping windows and snapshots.
+//! other groups, and that one mechanism serves partial results, hopping windows and restores.
 
 mod distinct;
 mod extremes;
 mod layout;
 pub mod ordered;
 mod pick;
+mod saved;
 mod sums;
 mod words;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int32Array};
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::datatypes::Int32Type;
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Expr, Fault, Result, Type, TypeKind};
 use fuseline_jit::{Options, Pipeline};
 use fuseline_plan::{Calc, Compilation, Phase};
+use fuseline_state::Extent;
 
 use self::distinct::Distinct;
 use self::extremes::Extremes;
 use self::layout::{ROW_COUNT, WordLayout};
 use self::pick::Pick;
+pub use self::saved::{COUNT, ROWS};
 use self::words::Words;
 
 /// The state of one call that does not fit in words.
@@ -38,6 +41,17 @@ trait Accumulator: Send {
     fn absorb(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()>;
     fn reset(&mut self, group: u32);
     fn bytes(&self) -> usize;
+
+    /// For a call with one entry for each group: its values, in a form that `absorb` takes.
+    fn save_columns(&self, _groups: &[u32]) -> Result<Vec<ArrayRef>> {
+        Ok(Vec::new())
+    }
+
+    /// For a call that counts values: hands over its entries or their changes in pieces, and gives
+    /// the number alive. Here `owners` are the groups themselves, and tombstones have no values.
+    fn save_entries(&mut self, _extent: Extent, _save: &mut dyn FnMut(Entries) -> Result<()>) -> Result<u64> {
+        Ok(0)
+    }
 }
 
 /// Exported state. A group may have any number of entries.
@@ -47,13 +61,6 @@ pub struct Entries {
     /// Tell apart the entries of one group.
     pub keys: Vec<ArrayRef>,
     pub values: Vec<ArrayRef>,
-}
-
-impl Entries {
-    pub fn types(&self) -> (Vec<DataType>, Vec<DataType>) {
-        let types = |columns: &[ArrayRef]| columns.iter().map(|column| column.data_type().clone()).collect();
-        (types(&self.keys), types(&self.values))
-    }
 }
 
 enum State {
@@ -69,10 +76,23 @@ pub struct Accumulators {
     words: Words,
     /// `COUNT(*)`, which every group needs, and then the operator's calls.
     calls: Vec<(AggregateCall, State)>,
+    input: Vec<Type>,
+    input_updates: bool,
+    options: Options,
 }
 
 impl Accumulators {
     pub fn new(input: &[Type], calls: &[AggregateCall], input_updates: bool, options: &Options) -> Result<Self> {
+        Self::build(input, calls, input_updates, options, true)
+    }
+
+    fn build(
+        input: &[Type],
+        calls: &[AggregateCall],
+        input_updates: bool,
+        options: &Options,
+        share_cells: bool,
+    ) -> Result<Self> {
         let mut layout = WordLayout::new();
         let rows = AggregateCall {
             function: AggregateFunction::Count,
@@ -88,8 +108,10 @@ impl Accumulators {
                 None => own_state(input, call, input_updates, options)?,
             };
             states.push((call.clone(), state));
+            layout.shares = share_cells;
         }
-        Ok(Self { words: Words::new(input, layout, options)?, calls: states })
+        let words = Words::new(input, layout, options)?;
+        Ok(Self { words, calls: states, input: input.to_vec(), input_updates, options: options.clone() })
     }
 
     pub fn describe(
@@ -178,32 +200,6 @@ impl Accumulators {
             let groups: Vec<_> = owners.iter().map(|owner| to[*owner as usize]).collect();
             accumulator.absorb(&[keys, values].concat(), &groups)
         })
-    }
-
-    /// The state of part 0, the row count, or of the operator's call `part - 1`.
-    pub fn export(&self, part: usize, groups: &[u32]) -> Result<Entries> {
-        match &self.calls[part].1 {
-            State::Cells(cells) => Ok(Entries {
-                owners: (0..groups.len() as u32).collect(),
-                keys: Vec::new(),
-                values: self.words.export(cells, groups),
-            }),
-            State::Own { accumulator, .. } => accumulator.export(groups),
-        }
-    }
-
-    /// Takes back what [`Self::export`] gave. A cell that calls share is filled by the first of them.
-    pub fn restore(&mut self, part: usize, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        let (earlier, rest) = self.calls.split_at_mut(part);
-        match &mut rest[0].1 {
-            State::Cells(cells) => {
-                let holds = |state: &State, cell| matches!(state, State::Cells(cells) if cells.contains(&cell));
-                let parts = cells.iter().copied().zip(columns.iter().cloned());
-                let first = parts.filter(|(cell, _)| !earlier.iter().any(|(_, state)| holds(state, *cell)));
-                self.words.absorb(first.collect(), groups)
-            }
-            State::Own { accumulator, .. } => accumulator.absorb(columns, groups),
-        }
     }
 
     pub fn reset(&mut self, groups: &[u32]) {

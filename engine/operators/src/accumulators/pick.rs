@@ -59,7 +59,7 @@ impl Accumulator for Pick {
     }
 
     fn results(&self, groups: &[u32]) -> Result<ArrayRef> {
-        let columns = self.ranking.decode(groups.iter().map(|group| self.winner(*group)))?;
+        let columns = self.save_columns(groups)?;
         Ok(columns[columns.len() - 1].clone())
     }
 
@@ -82,6 +82,11 @@ impl Accumulator for Pick {
             }
         }
         Ok(())
+    }
+
+    /// A group without a winner has a row of NULLs, which loses to any other.
+    fn save_columns(&self, groups: &[u32]) -> Result<Vec<ArrayRef>> {
+        self.ranking.decode(groups.iter().map(|group| self.winner(*group)))
     }
 
     fn reset(&mut self, group: u32) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, Decimal128Array, Float32Array, Float64Array, new_null_array};
 use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
 use fuseline_expr::arrays::from_integers;
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Layout, Result, Type};
 use fuseline_jit::{Accumulate, Options, Update, UpdateOp};
@@ -59,6 +60,18 @@ impl Words {
         cells.iter().map(|cell| self.column(*cell, groups)).collect()
     }
 
+    pub fn export_all(&self, groups: &[u32]) -> Vec<ArrayRef> {
+        (0..self.cells()).map(|cell| self.column(cell, groups)).collect()
+    }
+
+    pub fn cells(&self) -> usize {
+        self.layout.types.len()
+    }
+
+    pub fn cell_type(&self, cell: usize) -> DataType {
+        self.layout.types[cell].arrow()
+    }
+
     /// Adds exported columns to their cells. A cell that is named twice takes one of its columns.
     pub fn absorb(&mut self, parts: Vec<(usize, ArrayRef)>, groups: &[u32]) -> Result<()> {
         let mut columns = vec![None; self.layout.types.len()];
@@ -79,7 +92,7 @@ impl Words {
     }
 
     pub fn merge(&mut self, from: &[u32], to: &[u32]) -> Result<()> {
-        self.absorb((0..self.layout.types.len()).map(|cell| (cell, self.column(cell, from))).collect(), to)
+        self.absorb(self.export_all(from).into_iter().enumerate().collect(), to)
     }
 
     pub fn reset(&mut self, group: u32) {

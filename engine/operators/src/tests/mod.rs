@@ -7,6 +7,7 @@ mod window;
 
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Context, Expr, Field, Result, RowKind, TypeKind, Value};
 use fuseline_plan::{JobSettings, Phase};
+use fuseline_state::checkpoint::{OperatorState, StateWriter, Storage, read_state};
 use fuseline_state::{MemoryBudget, key_groups, owner_of};
 
 use crate::groups::Grouping;
@@ -99,24 +100,50 @@ struct Subtasks<'a> {
     operators: Vec<Box<dyn Operator>>,
     late_before: u64,
     output: Collected,
+    writers: Vec<StateWriter>,
+    checkpoints: u64,
+    folder: tempfile::TempDir,
 }
 
 impl<'a> Subtasks<'a> {
     fn new(build: &'a dyn Fn() -> Box<dyn Operator>) -> Self {
-        Self { build, operators: vec![build()], late_before: 0, output: Collected::default() }
+        let (writers, folder) = (vec![StateWriter::new("", 0, KEY_GROUPS, 1)], tempfile::tempdir().unwrap());
+        Self {
+            build,
+            operators: vec![build()],
+            late_before: 0,
+            output: Collected::default(),
+            writers,
+            checkpoints: 0,
+            folder,
+        }
     }
 
     fn late_rows(&self) -> u64 {
         self.late_before + self.operators.iter().map(|operator| operator.stats().late_rows).sum::<u64>()
     }
 
+    fn storage(&self) -> Storage {
+        Storage::open(self.folder.path().to_str().unwrap()).unwrap()
+    }
+
+    fn checkpoint(&mut self) -> Vec<OperatorState> {
+        let storage = self.storage();
+        self.checkpoints += 1;
+        let write = |(operator, writer): (&mut Box<dyn Operator>, &mut StateWriter)| {
+            let snapshot = operator.snapshot(writer.wanted(storage.location())).unwrap();
+            writer.write(&storage, self.checkpoints, snapshot).unwrap()
+        };
+        self.operators.iter_mut().zip(&mut self.writers).map(write).collect()
+    }
+
     fn rescale(&mut self, parallelism: u32) {
-        let tables: Vec<_> = self.operators.iter().flat_map(|operator| operator.snapshot().unwrap()).collect();
+        let (states, storage) = (self.checkpoint(), self.storage());
+        self.writers = (0..parallelism).map(|subtask| StateWriter::new("", subtask, KEY_GROUPS, parallelism)).collect();
         self.late_before = self.late_rows();
         self.operators = (0..parallelism).map(|_| (self.build)()).collect();
         for (subtask, operator) in (0..).zip(&mut self.operators) {
-            let owned = tables.iter().map(|table| table.owned_by(subtask, KEY_GROUPS, parallelism).unwrap());
-            operator.restore(&owned.collect::<Vec<_>>()).unwrap();
+            operator.restore(&read_state(&storage, &states, subtask, KEY_GROUPS, parallelism).unwrap()).unwrap();
         }
     }
 }
@@ -136,20 +163,26 @@ impl Output for Subtasks<'_> {
     }
 }
 
-/// Feeds a chunk to subtasks, through a partial phase if there is one, and now and then rescales them.
+/// Feeds a chunk to subtasks, through a partial phase if there is one, and now and then takes a
+/// checkpoint or rescales them, so that they are restored from chains of deltas.
 fn feed(chunk: Chunk, partial: &mut Option<impl Operator>, subtasks: &mut Subtasks, random: &mut fastrand::Rng) {
     match partial {
         Some(partial) => partial.process(chunk, subtasks).unwrap(),
         None => subtasks.chunk(chunk).unwrap(),
     }
-    if random.u8(..5) == 0 {
+    if random.bool() {
         partial.iter_mut().for_each(|partial| partial.flush(subtasks).unwrap());
-        subtasks.rescale(random.u32(1..4));
+        if random.u8(..4) == 0 {
+            subtasks.rescale(random.u32(1..4));
+        } else {
+            subtasks.checkpoint();
+        }
     }
 }
 
 fn grouping<'a>(input: &'a [Field], calls: &'a [AggregateCall], phase: Phase, input_updates: bool) -> Grouping<'a> {
-    Grouping { input, keys: &[KEY], calls, phase, input_updates }
+    let call_ids = calls.iter().map(|call| call.display(input).to_string()).collect();
+    Grouping { input, keys: &[KEY], calls, call_ids, phase, input_updates }
 }
 
 fn call(function: AggregateFunction, arguments: &[usize]) -> AggregateCall {

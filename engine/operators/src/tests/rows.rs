@@ -26,7 +26,9 @@ fn a_rolling_aggregate_emits_the_result_so_far_for_every_row() {
     for (seed, function) in (0..).zip([Sum, Min, Max, MinBy, MaxBy]) {
         let mut random = fastrand::Rng::with_seed(seed);
         let plan = plan::Rolling { keys: vec![column(KEY)], function, column: NUMBER };
-        let build = || Box::new(Rolling::new(&plan, &input(), &environment(8, false)).unwrap()) as Box<dyn Operator>;
+        let ids = || input().into_iter().map(|column| column.name).collect();
+        let build =
+            || Box::new(Rolling::new(&plan, &input(), ids(), &environment(8, false)).unwrap()) as Box<dyn Operator>;
         let mut subtasks = Subtasks::new(&build);
         let rows: Vec<_> = (0..100).map(|time| random_row(&mut random, time)).collect();
         for batch in rows.chunks(7) {
@@ -71,7 +73,7 @@ fn the_watermark_stage_replaces_its_inputs_watermarks_and_survives_a_restore() {
     let mut output = Collected::default();
     first.process(at(9), &mut output).unwrap();
     first.advance(50, &mut output).unwrap();
-    second.restore(&first.snapshot().unwrap()).unwrap();
+    second.restore(&first.snapshot(fuseline_state::Extent::Full).unwrap().tables).unwrap();
     second.process(at(3), &mut output).unwrap();
     second.advance(i64::MAX, &mut output).unwrap();
     assert_eq!(output.watermarks, [9, 9, i64::MAX]);

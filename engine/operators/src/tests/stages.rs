@@ -21,6 +21,7 @@ fn calcs_are_fused_until_a_result_has_two_readers() {
         parent,
         columns: input(),
         updates: false,
+        column_ids: Vec::new(),
     };
     let operators = chain.map(operator).into();
     let vertex = Vertex { operators, parallelism: 1, slot_sharing_group: String::new(), inputs: Vec::new() };

@@ -13,12 +13,12 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Chunk, Result};
 use fuseline_plan::{self as plan, Phase, WindowTime};
-use fuseline_state::StateTable;
+use fuseline_state::{Extent, Snapshot, StateTable};
 
 use super::grid::{Grid, Windows, check_time};
 use super::panes::Panes;
 use super::wall_clock::WallClock;
-use crate::groups::{Grouping, Groups, SNAPSHOT_GROUPS};
+use crate::groups::{Grouping, Groups};
 use crate::watermark::{event_times, save_watermark, saved_watermarks};
 use crate::{Environment, Operator, OperatorStats, Output};
 
@@ -33,6 +33,8 @@ pub struct WindowAggregate {
     panes: Panes,
     /// On the wall clock. Every window that it has closed has been emitted.
     watermark: i64,
+    /// The windows of each scope at the last snapshot.
+    saved_panes: Vec<Windows>,
     late_rows: u64,
     ids: Vec<u32>,
     batch_size: usize,
@@ -47,6 +49,7 @@ impl WindowAggregate {
             groups: Groups::new(grouping, environment)?,
             panes: Panes::default(),
             watermark: i64::MIN,
+            saved_panes: Vec::new(),
             late_rows: 0,
             ids: Vec::new(),
             batch_size: environment.batch_size(),
@@ -131,6 +134,8 @@ impl WindowAggregate {
         for (windows, scope) in panes {
             self.merge(scope, window)?;
             if windows.last > end {
+                // A pane is saved under its windows, so one that moves on has changed in every row.
+                self.groups.keys.forget_changes();
                 let next = self.panes.reopen(Windows { first: end + self.grid.slide, ..windows }, scope);
                 if next == scope {
                     continue;
@@ -238,16 +243,17 @@ impl Operator for WindowAggregate {
         OperatorStats { late_rows: self.late_rows, state_bytes: self.groups.charged() }
     }
 
-    fn snapshot(&self) -> Result<Vec<StateTable>> {
-        let (ids, panes) = self.open_groups();
-        let mut tables = Vec::new();
-        for (ids, panes) in ids.chunks(SNAPSHOT_GROUPS).zip(panes.chunks(SNAPSHOT_GROUPS)) {
-            let windows = vec![column(panes, |windows| windows.first), column(panes, |windows| windows.last)];
-            tables.extend(self.groups.snapshot(ids, windows)?);
-        }
+    fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
+        let present = self.panes.windows_by_scope();
+        let mut snapshot = self.groups.snapshot(wanted, &|keys, ids, removed| {
+            let by_scope = if removed { &self.saved_panes } else { &present };
+            let panes: Vec<_> = ids.iter().map(|id| by_scope[keys.scope(*id) as usize]).collect();
+            vec![column(&panes, |windows| windows.first), column(&panes, |windows| windows.last)]
+        })?;
+        self.saved_panes = present;
         // The final phase judges lateness again, so a job need not keep its partial phase to be restored.
-        tables.extend((self.groups.phase != Phase::Partial).then(|| save_watermark(self.watermark)));
-        Ok(tables)
+        snapshot.tables.extend((self.groups.phase != Phase::Partial).then(|| save_watermark(self.watermark)));
+        Ok(snapshot)
     }
 
     fn restore(&mut self, tables: &[StateTable]) -> Result<()> {

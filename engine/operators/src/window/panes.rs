@@ -33,6 +33,13 @@ impl Panes {
         self.open.iter().map(|(windows, scope)| (*windows, self.members(*scope)))
     }
 
+    /// The windows of each scope; none for one that is free.
+    pub fn windows_by_scope(&self) -> Vec<Windows> {
+        let mut by_scope = vec![Windows { first: 1, last: 0 }; self.members.len()];
+        self.open.iter().for_each(|(windows, scope)| by_scope[*scope as usize] = *windows);
+        by_scope
+    }
+
     pub fn members(&self, scope: u32) -> &[u32] {
         &self.members[scope as usize]
     }

@@ -22,7 +22,15 @@ pub fn vertex(parallelism: u32, inputs: &[(VertexId, Partitioning)], mut operato
 
 pub fn operator(name: &str, operation: Operation, types: &[Type]) -> JobOperator {
     let columns = types.iter().map(|ty| Field::new("n", ty.clone())).collect();
-    JobOperator { name: name.into(), uid: name.into(), operation, parent: None, columns, updates: false }
+    JobOperator {
+        name: name.into(),
+        uid: name.into(),
+        operation,
+        parent: None,
+        columns,
+        updates: false,
+        column_ids: Vec::new(),
+    }
 }
 
 pub fn bigint() -> Type {

@@ -15,11 +15,17 @@ fn check_options(table: &Table) -> Result<(), OptionError> {
 
 impl Connectors for Lenient {
     fn source(&self, table: &Table) -> Result<SourceTraits, OptionError> {
-        check_options(table).map(|()| SourceTraits { bounded: true, updates: false, serial: false, parallelism: None })
+        check_options(table).map(|()| SourceTraits {
+            bounded: true,
+            updates: false,
+            serial: false,
+            resumes: true,
+            parallelism: None,
+        })
     }
 
     fn sink(&self, table: &Table) -> Result<SinkTraits, OptionError> {
-        check_options(table).map(|()| SinkTraits { takes_updates: true, parallelism: None })
+        check_options(table).map(|()| SinkTraits { takes_updates: true, transactional: true, parallelism: None })
     }
 }
 

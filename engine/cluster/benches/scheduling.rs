@@ -77,8 +77,15 @@ fn all_to_all(parallelism: u32) -> Submission {
 /// A worker whose tasks finish as soon as they run.
 fn answers(order: &ToWorker) -> Vec<FromWorker> {
     let life = |id: TaskId| {
-        [TaskState::Initializing, TaskState::Running, TaskState::Finished]
-            .map(|state| FromWorker::Task(TaskReport { id, state, fault: None, metrics: TaskMetrics::default() }))
+        [TaskState::Initializing, TaskState::Running, TaskState::Finished].map(|state| {
+            FromWorker::Task(TaskReport {
+                id,
+                state,
+                fault: None,
+                metrics: TaskMetrics::default(),
+                last_snapshot: None,
+            })
+        })
     };
     match order {
         ToWorker::AllocateSlots(allocations) => vec![FromWorker::OfferSlots(allocations.clone())],

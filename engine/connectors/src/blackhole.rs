@@ -5,7 +5,7 @@ use fuseline_plan::{SinkTraits, Table};
 
 use crate::options::{Checked, Options};
 use crate::sink::Writable;
-use crate::{Commit, IoContext, SinkWriter};
+use crate::{IoContext, SinkWriter};
 
 struct Blackhole;
 
@@ -15,7 +15,7 @@ pub(crate) fn sink(_: &Table, _: &Options) -> Checked<Box<dyn Writable>> {
 
 impl Writable for Blackhole {
     fn traits(&self) -> SinkTraits {
-        SinkTraits { takes_updates: true, parallelism: None }
+        SinkTraits { takes_updates: true, transactional: true, parallelism: None }
     }
 
     fn open(&self, _: &Table, _: &IoContext) -> Result<Box<dyn SinkWriter>> {
@@ -26,13 +26,5 @@ impl Writable for Blackhole {
 impl SinkWriter for Blackhole {
     fn write(&mut self, _: &Chunk) -> Result<()> {
         Ok(())
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<Vec<Commit>> {
-        Ok(Vec::new())
     }
 }

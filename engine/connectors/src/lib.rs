@@ -5,6 +5,7 @@
 //! to carry only the [`Table`](fuseline_plan::Table).
 
 mod blackhole;
+mod commit;
 mod datagen;
 mod filesystem;
 mod format;
@@ -14,6 +15,7 @@ mod registry;
 mod sink;
 mod socket;
 mod source;
+mod split;
 #[cfg(test)]
 mod testing;
 
@@ -22,15 +24,19 @@ use std::sync::atomic::AtomicBool;
 
 use fuseline_expr::Context;
 
+pub use commit::{Commit, Missing, commit};
 pub use filesystem::anchor_paths;
 pub use print::recent::recently_printed;
 pub use registry::BuiltIn;
-pub use sink::{Commit, SinkWriter, commit, open_sink};
-pub use source::{Read, Skipped, Split, SplitReader, open_split, splits};
+pub use sink::{Close, Prepared, SinkWriter, discard_uncommitted, open_sink};
+pub use source::{Read, Skipped, SplitReader, open_split, splits};
+pub use split::{Split, SplitState, deal};
 
 /// What a reader or a writer knows of the subtask that runs it.
 #[derive(Clone)]
 pub struct IoContext {
+    /// The id of its job.
+    pub job: u128,
     /// Counted from 0.
     pub subtask: u32,
     pub parallelism: u32,

@@ -1,45 +1,49 @@
 //! Writing a table, in two phases: a writer prepares its output, and a commit makes it visible.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use fuseline_expr::{Chunk, Fault, Result};
 use fuseline_plan::{SinkTraits, Table};
-use serde::{Deserialize, Serialize};
 
-use crate::IoContext;
+use crate::commit::sync;
 use crate::registry::{as_fault, writable};
+use crate::{Commit, IoContext};
 
 /// Dropping a writer discards whatever it has not prepared.
 pub trait SinkWriter: Send {
     /// Takes rows with all the columns of the table.
     fn write(&mut self, chunk: &Chunk) -> Result<()>;
 
-    /// Hands on what is held only for efficiency.
-    fn flush(&mut self) -> Result<()>;
-
-    /// Makes the rows so far durable, and says how to make them visible. Writing may go on after it.
-    fn prepare(&mut self) -> Result<Vec<Commit>>;
-}
-
-/// Output that is complete but still hidden.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Commit {
-    pub(crate) hidden: PathBuf,
-    pub(crate) visible: PathBuf,
-}
-
-/// Makes prepared output visible. Doing so again changes nothing.
-pub fn commit(commits: &[Commit]) -> Result<()> {
-    for Commit { hidden, visible } in commits {
-        match fs::rename(hidden, visible) {
-            Err(error) if !visible.exists() => {
-                return Err(Fault::environment(format!("cannot publish {}: {error}", hidden.display())));
-            }
-            _ => {}
-        }
+    /// Says how to make the rows so far visible, unless they are already. Writing may go on after it.
+    fn prepare(&mut self, _close: Close) -> Result<Prepared> {
+        Ok(Prepared::default())
     }
-    Ok(())
+}
+
+/// Which files a writer closes when it prepares its output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Close {
+    /// Those that the rolling policy does not keep open.
+    Due,
+    All,
+}
+
+/// A writer's output since it last prepared any. It may be committed only after [`sync`](Self::sync).
+#[derive(Debug, Default)]
+pub struct Prepared {
+    /// The files that were closed.
+    pub commits: Vec<Commit>,
+    /// What the open files hold so far. It is committed only if the writer is lost.
+    pub recovery: Vec<Commit>,
+    pub(crate) unsynced: BTreeSet<PathBuf>,
+}
+
+impl Prepared {
+    /// Makes the output durable. Any thread can, while the writer goes on. If it fails, rows may be lost.
+    pub fn sync(&self) -> Result<()> {
+        self.unsynced.iter().try_for_each(|path| sync(path))
+    }
 }
 
 /// A table whose options are fit for writing.
@@ -47,6 +51,16 @@ pub(crate) trait Writable {
     fn traits(&self) -> SinkTraits;
 
     fn open(&self, table: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>>;
+
+    fn discard_uncommitted(&self, _job: u128, _keep: &[Commit]) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Removes the hidden files that a job's writers have left in a table, but for those that `keep`
+/// names. None of those writers may still be needed.
+pub fn discard_uncommitted(table: &Table, job: u128, keep: &[Commit]) -> Result<()> {
+    writable(table).map_err(as_fault)?.discard_uncommitted(job, keep)
 }
 
 pub fn open_sink(table: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>> {
@@ -71,11 +85,7 @@ impl SinkWriter for NotNullGuard {
         self.writer.write(chunk)
     }
 
-    fn flush(&mut self) -> Result<()> {
-        self.writer.flush()
-    }
-
-    fn prepare(&mut self) -> Result<Vec<Commit>> {
-        self.writer.prepare()
+    fn prepare(&mut self, close: Close) -> Result<Prepared> {
+        self.writer.prepare(close)
     }
 }

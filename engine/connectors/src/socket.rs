@@ -13,7 +13,8 @@ use crate::format::stream::{Input, RecordStream, count_lines};
 use crate::format::{self, Format};
 use crate::options::{Checked, Options};
 use crate::registry::physical_fields;
-use crate::source::{Place, Readable};
+use crate::source::Readable;
+use crate::split::Place;
 use crate::{IoContext, Read, Skipped, Split, SplitReader};
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -36,16 +37,15 @@ pub(crate) fn source(table: &Table, options: &Options) -> Checked<Box<dyn Readab
 
 impl Readable for Socket {
     fn traits(&self) -> SourceTraits {
-        SourceTraits { bounded: false, updates: false, serial: true, parallelism: None }
+        SourceTraits { bounded: false, updates: false, serial: true, resumes: false, parallelism: None }
     }
 
-    fn splits(&self, _: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>> {
-        let mut dealt = vec![Vec::new(); parallelism];
-        dealt[0].push(Place::Socket);
-        Ok(dealt)
+    fn splits(&self, _: &Source, _: usize) -> Result<Vec<Place>> {
+        Ok(vec![Place::Socket])
     }
 
-    fn open(&self, source: &Source, _: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
+    fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
+        let Place::Socket = place else { return Err(place.foreign()) };
         let (host, port) = (self.host.clone(), self.port);
         let (sender, receiver) = mpsc::channel();
         // Neither looking up a name nor connecting can be interrupted, and a task must stay cancelable.

@@ -1,45 +1,14 @@
 //! Reading a table: its input is listed as splits, and each split is read on its own.
 
-use std::fmt;
 use std::time::Duration;
 
-use fuseline_expr::{Chunk, Fault, Result};
+use fuseline_expr::{Chunk, Result};
 use fuseline_plan::{Source, SourceTraits};
 use serde::{Deserialize, Serialize};
 
-use crate::IoContext;
-use crate::datagen::RowNumbers;
-use crate::filesystem::FilePart;
 use crate::registry::{as_fault, readable};
-
-/// A part of a table's input, and how far it has been read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Split(pub(crate) Place);
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Place {
-    File(FilePart),
-    Generated(RowNumbers),
-    /// A socket has no position: what was read cannot be read again.
-    Socket,
-}
-
-impl Place {
-    pub(crate) fn foreign(&self) -> Fault {
-        Fault::internal(format!("{self:?} is a split of another connector"))
-    }
-}
-
-/// Names the split for a user.
-impl fmt::Display for Split {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.0 {
-            Place::File(part) => f.write_str(&part.path),
-            Place::Generated(_) => f.write_str("the generated rows"),
-            Place::Socket => f.write_str("the socket"),
-        }
-    }
-}
+use crate::split::Place;
+use crate::{IoContext, Split, SplitState, deal};
 
 #[derive(Debug)]
 pub enum Read {
@@ -76,16 +45,16 @@ pub trait SplitReader: Send {
 pub(crate) trait Readable {
     fn traits(&self) -> SourceTraits;
 
-    /// One list for each subtask.
-    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>>;
+    /// The whole input, in parts that suit so many subtasks.
+    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Place>>;
 
     fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>>;
 }
 
 /// Lists a source's input and deals it out: one list, perhaps empty, for each subtask.
-pub fn splits(source: &Source, parallelism: u32) -> Result<Vec<Vec<Split>>> {
-    let dealt = readable(&source.table).map_err(as_fault)?.splits(source, parallelism.max(1) as usize)?;
-    Ok(dealt.into_iter().map(|places| places.into_iter().map(Split).collect()).collect())
+pub fn splits(source: &Source, parallelism: u32) -> Result<Vec<Vec<SplitState>>> {
+    let places = readable(&source.table).map_err(as_fault)?.splits(source, parallelism.max(1) as usize)?;
+    Ok(deal(places.into_iter().map(|place| Split(place).into()).collect(), parallelism))
 }
 
 pub fn open_split(source: &Source, split: &Split, io: &IoContext) -> Result<Box<dyn SplitReader>> {

@@ -40,7 +40,14 @@ pub fn source(table: Table) -> Source {
 }
 
 pub fn io(batch_size: usize) -> IoContext {
-    IoContext { subtask: 0, parallelism: 1, batch_size, context: Context::default(), canceled: Default::default() }
+    IoContext {
+        job: 1,
+        subtask: 0,
+        parallelism: 1,
+        batch_size,
+        context: Context::default(),
+        canceled: Default::default(),
+    }
 }
 
 pub fn chunk(table: &Table, rows: &[Vec<Value>]) -> Chunk {
@@ -86,8 +93,8 @@ pub fn drain(source: &Source, reader: &mut dyn SplitReader) -> Result<Vec<String
 /// The rows of all splits, subtask by subtask.
 pub fn read_all(source: &Source, parallelism: u32) -> Result<Vec<String>> {
     let mut rows = Vec::new();
-    for split in crate::splits(source, parallelism)?.concat() {
-        rows.extend(drain(source, crate::open_split(source, &split, &io(3))?.as_mut())?);
+    for state in crate::splits(source, parallelism)?.concat() {
+        rows.extend(drain(source, crate::open_split(source, &state.split, &io(3))?.as_mut())?);
     }
     Ok(rows)
 }

@@ -18,6 +18,8 @@ pub struct SourceTraits {
     pub updates: bool,
     /// Whether only one subtask can read it, as with a socket.
     pub serial: bool,
+    /// Whether a restored job reads on from exactly where it was.
+    pub resumes: bool,
     /// Its `scan.parallelism`.
     pub parallelism: Option<u32>,
 }
@@ -25,6 +27,8 @@ pub struct SourceTraits {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SinkTraits {
     pub takes_updates: bool,
+    /// Whether rows show only when they are committed, so that a restored job repeats none.
+    pub transactional: bool,
     /// Its `sink.parallelism`.
     pub parallelism: Option<u32>,
 }

@@ -47,6 +47,8 @@ pub struct JobSettings {
     pub time_zone: String,
     /// How long the job waits for slots.
     pub slot_request_timeout: Duration,
+    /// For the restore drill: each source task pauses for good once it has emitted this many rows.
+    pub pause_after_rows: Option<u64>,
 }
 
 impl Default for JobSettings {
@@ -66,6 +68,7 @@ impl Default for JobSettings {
             buffer_timeout: Duration::from_millis(100),
             time_zone: "UTC".into(),
             slot_request_timeout: Duration::from_secs(300),
+            pause_after_rows: None,
         }
     }
 }

@@ -1,19 +1,22 @@
-//! How other threads wake a task, or stop it.
+//! How other threads wake a task, stop it, or tell it of checkpoints.
 //!
 //! A task that waits for input or for credit waits here, so stopping it wakes it wherever it is.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use fuseline_expr::{Fault, FaultKind, Result};
 use parking_lot::{Condvar, Mutex};
 
 use crate::meter::{Activity, Meter};
+use crate::protocol::Barrier;
 
 pub struct Control {
     /// Whether there is a fault. Readers and writers watch it too.
     stopped: Arc<AtomicBool>,
+    /// No checkpoint up to this one can still complete.
+    abandoned: AtomicU64,
     state: Mutex<State>,
     changed: Condvar,
     pub meter: Meter,
@@ -23,12 +26,16 @@ pub struct Control {
 struct State {
     woken: bool,
     fault: Option<Fault>,
+    /// The barrier that a source is to emit next, and the latest that it was given.
+    trigger: Option<Barrier>,
+    triggered: u64,
 }
 
 impl Control {
     pub fn new(operators: usize) -> Arc<Self> {
         let meter = Meter::new(operators);
-        Arc::new(Self { stopped: Arc::default(), state: Mutex::default(), changed: Condvar::new(), meter })
+        let (stopped, abandoned, state, changed) = Default::default();
+        Arc::new(Self { stopped, abandoned, state, changed, meter })
     }
 
     pub fn stop_flag(&self) -> Arc<AtomicBool> {
@@ -51,6 +58,30 @@ impl Control {
             return Ok(());
         }
         self.state.lock().fault.clone().map_or(Ok(()), Err)
+    }
+
+    /// Asks a source for a barrier. Only one checkpoint is under way at a time, so earlier ones are over.
+    pub fn trigger(&self, barrier: &Barrier) {
+        let mut state = self.state.lock();
+        if barrier.id > state.triggered {
+            (state.triggered, state.trigger) = (barrier.id, Some(barrier.clone()));
+            drop(state);
+            self.abandon(barrier.id - 1);
+        }
+    }
+
+    pub fn take_trigger(&self) -> Option<Barrier> {
+        self.state.lock().trigger.take().filter(|barrier| !self.is_abandoned(barrier.id))
+    }
+
+    /// Gives up on a checkpoint, and on all before it.
+    pub fn abandon(&self, checkpoint: u64) {
+        self.abandoned.fetch_max(checkpoint, Ordering::AcqRel);
+        self.wake();
+    }
+
+    pub fn is_abandoned(&self, checkpoint: u64) -> bool {
+        checkpoint <= self.abandoned.load(Ordering::Acquire)
     }
 
     /// Ends the task's current wait or, if it is not waiting, its next.

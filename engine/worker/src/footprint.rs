@@ -2,7 +2,7 @@
 //!
 //! A string is a view into the buffer that it was read from, so one row can pin a megabyte.
 
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray};
+use arrow::array::{Array, AsArray, GenericByteViewArray};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{ByteViewType, DataType};
 use fuseline_expr::{Chunk, Result};
@@ -90,7 +90,7 @@ pub fn compact(chunk: &Chunk) -> Result<Chunk> {
 mod tests {
     use std::sync::Arc;
 
-    use arrow::array::StringViewArray;
+    use arrow::array::{ArrayRef, StringViewArray};
 
     use super::*;
 

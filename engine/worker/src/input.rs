@@ -5,11 +5,15 @@ use std::time::Instant;
 use fuseline_expr::Result;
 use fuseline_operators::Output;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::protocol::{Barrier, SplitState};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     /// Something came, which has gone to the output or is held for it.
     Fed,
     Waited,
+    /// All that comes before this barrier has been fed, and nothing that comes after it.
+    Barrier(Barrier),
     Ended,
 }
 
@@ -19,6 +23,11 @@ pub trait Input {
 
     /// Whether no more is on its way, so that holding rows back would fill no batch.
     fn is_dry(&self) -> bool;
+
+    /// What a source has yet to read.
+    fn splits(&self) -> Vec<SplitState> {
+        Vec::new()
+    }
 
     /// Hands on what is held to fill a batch.
     fn flush(&mut self, _output: &mut dyn Output) -> Result<()> {

@@ -75,6 +75,8 @@ impl TaskManager {
             ToWorker::AllocateSlots(allocations) => table.allocate(allocations),
             ToWorker::FreeSlots(allocations) => table.free(&allocations),
             ToWorker::Cancel(tasks) => table.cancel(&tasks),
+            ToWorker::Trigger { tasks, barrier } => table.controls(&tasks).for_each(|task| task.trigger(&barrier)),
+            ToWorker::Abort { tasks, checkpoint } => table.controls(&tasks).for_each(|task| task.abandon(checkpoint)),
             ToWorker::RowsTaken(task) => table.rows_taken(task),
             ToWorker::Heartbeat => table.heartbeat(),
             ToWorker::SendPrinted => table.send(FromWorker::Printed(fuseline_connectors::recently_printed())),

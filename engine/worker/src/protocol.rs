@@ -9,9 +9,11 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use fuseline_connectors::Split;
+use fuseline_connectors::Commit;
+pub use fuseline_connectors::SplitState;
 use fuseline_expr::Fault;
 use fuseline_plan::{JobGraph, SubtaskId};
+use fuseline_state::checkpoint::OperatorState;
 use serde::{Deserialize, Serialize};
 
 /// How many [`FromWorker::Rows`] a task may have sent that are not yet acknowledged.
@@ -56,6 +58,12 @@ pub enum ToWorker {
     Deploy(Deployment),
     /// Stop these tasks. One that is unknown is reported as canceled, and must not start later.
     Cancel(Vec<TaskId>),
+    /// Have these source tasks emit the barrier, unless they have seen it or a later one. A task that
+    /// is unknown or has ended does nothing.
+    Trigger { tasks: Vec<TaskId>, barrier: Barrier },
+    /// This checkpoint, and every earlier one that is under way, will not complete. Tasks stop aligning
+    /// it, and go on if it had stopped them. One that it had drained cannot go on, and fails.
+    Abort { tasks: Vec<TaskId>, checkpoint: u64 },
     /// The client has taken one [`FromWorker::Rows`] of this task.
     RowsTaken(TaskId),
     /// Answer with [`FromWorker::Heartbeat`].
@@ -85,8 +93,58 @@ pub struct SlotLocation {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskSpec {
     pub id: TaskId,
-    /// What a source is to read.
-    pub splits: Vec<Split>,
+    /// What a source is to read. VALUES starts at its first row unless it is given the split that it saved.
+    pub splits: Vec<SplitState>,
+    pub restore: Option<Restore>,
+}
+
+/// What a task takes from the checkpoint that it starts from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restore {
+    /// Where the files are.
+    pub folder: String,
+    /// What every earlier subtask of its operators saved. It picks its own key groups.
+    pub states: Vec<OperatorState>,
+    /// The uids of the operators that had finished in all their subtasks. They emit nothing more.
+    pub finished: Vec<String>,
+}
+
+/// Divides every stream into the rows that a checkpoint covers and those that it does not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Barrier {
+    /// The checkpoint's number. It starts at 1 and only grows.
+    pub id: u64,
+    /// The latest checkpoint whose commits have been run, or 0.
+    pub completed: u64,
+    /// Where state is to be written.
+    pub folder: String,
+    pub kind: BarrierKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum BarrierKind {
+    Checkpoint,
+    /// Sinks close all their files.
+    Savepoint,
+    /// A savepoint after which tasks emit nothing, and wait to be canceled. With `drain`, operators
+    /// first emit what they would at the end of their input.
+    Stop {
+        drain: bool,
+    },
+}
+
+/// One task's part of a checkpoint. All that it names is durable.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TaskSnapshot {
+    /// Whether the task has ended. It then has no splits and no state.
+    pub finished: bool,
+    /// What a source, or VALUES, has yet to emit.
+    pub splits: Vec<SplitState>,
+    pub states: Vec<OperatorState>,
+    /// To be run when the checkpoint is complete: all since the last [`Barrier::completed`] that the task saw.
+    pub commits: Vec<Commit>,
+    /// To be run only when the task is restored from this checkpoint.
+    pub recovery: Vec<Commit>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,6 +159,14 @@ pub enum FromWorker {
     Rows {
         task: TaskId,
         chunk: Vec<u8>,
+        /// The last barrier that came before them in this attempt, or 0.
+        after: u64,
+    },
+    /// A task's answer to a barrier. It follows the rows before the barrier, and comes before the task's end.
+    Snapshot {
+        task: TaskId,
+        checkpoint: u64,
+        outcome: Result<TaskSnapshot, Fault>,
     },
     Heartbeat(WorkerReport),
     /// The latest lines of the process's `print` sinks.
@@ -141,6 +207,8 @@ pub struct TaskReport {
     /// Why it failed.
     pub fault: Option<Fault>,
     pub metrics: TaskMetrics,
+    /// Once it has finished, its part of every checkpoint that it has not answered.
+    pub last_snapshot: Option<TaskSnapshot>,
 }
 
 /// Flink's states of a subtask, in the order in which they can follow each other. A worker reports
@@ -174,6 +242,8 @@ pub struct TaskMetrics {
     pub idle_ms: u64,
     /// The watermark of its input or, in a source, of its splits.
     pub watermark: Option<i64>,
+    /// Whether a source has reached [`pause_after_rows`](fuseline_plan::JobSettings::pause_after_rows).
+    pub paused: bool,
     /// One for each operator of the chain.
     pub operators: Vec<OperatorMetrics>,
 }

@@ -12,7 +12,8 @@ use fuseline_state::MemoryBudget;
 
 use crate::control::Control;
 use crate::protocol::{
-    Allocation, AllocationId, Deployment, FromWorker, JobId, RESULT_CREDIT, TaskId, TaskReport, TaskState, WorkerReport,
+    Allocation, AllocationId, Deployment, FromWorker, JobId, RESULT_CREDIT, TaskId, TaskReport, TaskSnapshot, TaskSpec,
+    TaskState, WorkerReport,
 };
 use crate::task::Assignment;
 
@@ -42,6 +43,7 @@ struct Entry {
     control: Arc<Control>,
     state: TaskState,
     fault: Option<Fault>,
+    last_snapshot: Option<TaskSnapshot>,
     canceled: bool,
     /// Parts of the result that the client has yet to take.
     untaken: u32,
@@ -49,7 +51,8 @@ struct Entry {
 
 impl Entry {
     fn new(allocation: Option<AllocationId>, operators: usize, state: TaskState) -> Self {
-        Self { allocation, control: Control::new(operators), state, fault: None, canceled: false, untaken: 0 }
+        let control = Control::new(operators);
+        Self { allocation, control, state, fault: None, last_snapshot: None, canceled: false, untaken: 0 }
     }
 
     fn cancel(&mut self) {
@@ -58,7 +61,8 @@ impl Entry {
     }
 
     fn report(&self, id: TaskId) -> TaskReport {
-        TaskReport { id, state: self.state, fault: self.fault.clone(), metrics: self.control.meter.read() }
+        let (fault, last_snapshot) = (self.fault.clone(), self.last_snapshot.clone());
+        TaskReport { id, state: self.state, fault, metrics: self.control.meter.read(), last_snapshot }
     }
 }
 
@@ -116,8 +120,7 @@ impl SlotTable {
     pub fn admit(&mut self, Deployment { graph, slots, tasks }: Deployment) -> Vec<Assignment> {
         let execution = Arc::new(ExecutionGraph::expand(&graph));
         let mut admitted = Vec::new();
-        for task in tasks {
-            let id = task.id;
+        for TaskSpec { id, splits, restore } in tasks {
             if self.tasks.contains_key(&id) {
                 self.report(id);
                 continue;
@@ -134,7 +137,7 @@ impl SlotTable {
             let entry = Entry::new(Some(allocation), vertex.operators.len(), TaskState::Initializing);
             let (graph, execution, slots) = (graph.clone(), execution.clone(), slots.clone());
             let control = entry.control.clone();
-            admitted.push(Assignment { id, graph, execution, slots, splits: task.splits, budget, control });
+            admitted.push(Assignment { id, graph, execution, slots, splits, restore, budget, control });
             self.tasks.insert(id, entry);
             self.report(id);
         }
@@ -169,6 +172,11 @@ impl SlotTable {
         }
     }
 
+    /// The controls of those of the tasks that are known.
+    pub fn controls(&self, tasks: &[TaskId]) -> impl Iterator<Item = &Control> {
+        tasks.iter().filter_map(|id| Some(&*self.tasks.get(id)?.control))
+    }
+
     pub fn heartbeat(&self) {
         let allocations = self.slots.values().map(|slot| slot.allocation).collect();
         let deployed = self.tasks.iter().filter(|(_, task)| task.allocation.is_some());
@@ -188,11 +196,14 @@ impl SlotTable {
         self.report(id);
     }
 
-    pub fn end(&mut self, id: TaskId, outcome: Result<()>) {
+    pub fn end(&mut self, id: TaskId, outcome: Result<TaskSnapshot>) {
         let Some(task) = self.tasks.get_mut(&id) else { return };
         task.control.meter.stop();
         (task.state, task.fault) = match outcome {
-            Ok(()) => (TaskState::Finished, None),
+            Ok(snapshot) => {
+                task.last_snapshot = Some(snapshot);
+                (TaskState::Finished, None)
+            }
             Err(_) if task.canceled => (TaskState::Canceled, None),
             Err(fault) => (TaskState::Failed, Some(fault)),
         };
@@ -202,12 +213,12 @@ impl SlotTable {
     }
 
     /// Sends a part of a task's result, or gives it back if the task has no credit.
-    pub fn send_rows(&mut self, id: TaskId, chunk: Vec<u8>) -> Option<Vec<u8>> {
+    pub fn send_rows(&mut self, id: TaskId, chunk: Vec<u8>, after: u64) -> Option<Vec<u8>> {
         let Some(task) = self.tasks.get_mut(&id).filter(|task| task.untaken < RESULT_CREDIT) else {
             return Some(chunk);
         };
         task.untaken += 1;
-        self.send(FromWorker::Rows { task: id, chunk });
+        self.send(FromWorker::Rows { task: id, chunk, after });
         None
     }
 
@@ -218,7 +229,7 @@ impl SlotTable {
         }
     }
 
-    fn report(&self, id: TaskId) {
+    pub fn report(&self, id: TaskId) {
         self.tasks.get(&id).into_iter().for_each(|task| self.send(FromWorker::Task(task.report(id))));
     }
 

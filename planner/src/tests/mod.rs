@@ -37,6 +37,7 @@ impl Connectors for Lenient {
     fn source(&self, table: &Table) -> Result<SourceTraits, OptionError> {
         let is_socket = table.connector() == "socket";
         Ok(SourceTraits {
+            resumes: table.connector() != "socket",
             bounded: !is_socket,
             updates: table.options.get("format").is_some_and(|format| format == "debezium-json"),
             serial: is_socket,
@@ -46,7 +47,11 @@ impl Connectors for Lenient {
 
     fn sink(&self, table: &Table) -> Result<SinkTraits, OptionError> {
         let parallelism = table.options.get("sink.parallelism").map(|text| text.parse().unwrap());
-        Ok(SinkTraits { takes_updates: table.connector() != "filesystem", parallelism })
+        Ok(SinkTraits {
+            takes_updates: table.connector() != "filesystem",
+            transactional: table.connector() != "print",
+            parallelism,
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fuseline_connectors::Split;
+use fuseline_connectors::SplitState;
 use fuseline_expr::{Fault, FaultKind, Result};
 use fuseline_plan::{ExecutionGraph, JobGraph, Operation, SubtaskId};
 use fuseline_worker::protocol::{
@@ -33,7 +33,7 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Submission {
     pub graph: Arc<JobGraph>,
     /// By vertex and subtask; empty for a vertex that is no source.
-    pub splits: Vec<Vec<Vec<Split>>>,
+    pub splits: Vec<Vec<Vec<SplitState>>>,
 }
 
 impl Submission {
@@ -80,7 +80,7 @@ pub struct JobManager {
     pub history: Vec<(JobState, Millis)>,
     pub failure: Option<Failure>,
     layout: ExecutionGraph,
-    splits: Vec<Vec<Vec<Split>>>,
+    splits: Vec<Vec<Vec<SplitState>>>,
     /// Empty until the ResourceManager has granted them.
     slots: Arc<Vec<SlotLocation>>,
     awaited_offers: BTreeSet<AllocationId>,
@@ -289,7 +289,10 @@ impl JobManager {
     fn give_orders(&mut self, step: &mut Step) {
         self.last_orders = step.now;
         for (worker, tasks) in self.by_worker(TaskState::Deploying) {
-            let tasks = tasks.into_iter().map(|id| TaskSpec { id, splits: self.splits_of(id.subtask) }).collect();
+            let tasks = tasks
+                .into_iter()
+                .map(|id| TaskSpec { id, splits: self.splits_of(id.subtask), restore: None })
+                .collect();
             step.send(
                 worker,
                 ToWorker::Deploy(Deployment { graph: self.graph.clone(), slots: self.slots.clone(), tasks }),
@@ -310,7 +313,7 @@ impl JobManager {
         tasks
     }
 
-    fn splits_of(&self, subtask: SubtaskId) -> Vec<Split> {
+    fn splits_of(&self, subtask: SubtaskId) -> Vec<SplitState> {
         self.splits[subtask.vertex].get(subtask.index as usize).cloned().unwrap_or_default()
     }
 

@@ -127,10 +127,10 @@ impl Coordinators {
             }
             FromWorker::SlotsFreed(allocations) => self.resources.freed(from, &allocations),
             FromWorker::Task(report) => self.with_job(report.id.job, step, |job, step| job.task_reported(report, step)),
-            FromWorker::Rows { task, chunk } => {
+            FromWorker::Rows { task, chunk, .. } => {
                 step.notify(task.job, JobEvent::Rows { worker: from.clone(), task, chunk });
             }
-            FromWorker::Printed(_) => {}
+            FromWorker::Printed(_) | FromWorker::Snapshot { .. } => {}
             FromWorker::Heartbeat(report) => {
                 self.resources.reconcile(from, &report, step);
                 self.receive(from, FromWorker::OfferSlots(report.allocations), step);

@@ -34,7 +34,7 @@ fn worker(number: u32) -> WorkerId {
 }
 
 fn report(id: TaskId, state: TaskState, fault: Option<Fault>) -> TaskReport {
-    TaskReport { id, state, fault, metrics: TaskMetrics::default() }
+    TaskReport { id, state, fault, metrics: TaskMetrics::default(), last_snapshot: None }
 }
 
 impl ModelWorker {
@@ -69,7 +69,11 @@ impl ModelWorker {
                     resident_bytes: 0,
                 })]
             }
-            ToWorker::RowsTaken(_) | ToWorker::SendPrinted | ToWorker::Leave => Vec::new(),
+            ToWorker::Trigger { .. }
+            | ToWorker::Abort { .. }
+            | ToWorker::RowsTaken(_)
+            | ToWorker::SendPrinted
+            | ToWorker::Leave => Vec::new(),
         }
     }
 }

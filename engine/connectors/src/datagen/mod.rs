@@ -11,13 +11,13 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use fuseline_expr::{Chunk, Field, Result, Zone};
 use fuseline_plan::{Source, SourceTraits, Table};
-use serde::{Deserialize, Serialize};
 
 use crate::format::column::Column;
 use crate::format::time::TimestampStyle;
 use crate::options::{Checked, Options};
 use crate::registry::physical_fields;
-use crate::source::{Place, Readable};
+use crate::source::Readable;
+use crate::split::{Place, RowNumbers};
 use crate::{IoContext, Read, Skipped, Split, SplitReader};
 use field::{Draw, Generator};
 
@@ -25,14 +25,6 @@ use field::{Draw, Generator};
 const CHUNK_BYTES: u64 = 4 << 20;
 /// A reader that is ahead of its rate sleeps at least this long, so that chunks have several rows.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(5);
-
-/// The rows `next`, `next + step` and so on, below `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RowNumbers {
-    next: u64,
-    step: u64,
-    end: u64,
-}
 
 struct Datagen {
     fields: Vec<(Field, Generator)>,
@@ -58,16 +50,24 @@ pub(crate) fn source(table: &Table, options: &Options) -> Checked<Box<dyn Readab
 
 impl Readable for Datagen {
     fn traits(&self) -> SourceTraits {
-        SourceTraits { bounded: self.rows.is_some(), updates: false, serial: false, parallelism: self.parallelism }
+        SourceTraits {
+            bounded: self.rows.is_some(),
+            updates: false,
+            serial: false,
+            resumes: true,
+            parallelism: self.parallelism,
+        }
     }
 
-    fn splits(&self, _: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>> {
-        let (step, end) = (parallelism as u64, self.rows.unwrap_or(u64::MAX));
-        Ok((0..step).map(|next| vec![Place::Generated(RowNumbers { next, step, end })]).collect())
+    fn splits(&self, _: &Source, parallelism: usize) -> Result<Vec<Place>> {
+        let (step, end) = (parallelism as u64, self.rows);
+        Ok((0..step).map(|next| Place::Generated(RowNumbers { next, step, end })).collect())
     }
 
     fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
         let Place::Generated(numbers) = *place else { return Err(place.foreign()) };
+        // The table may have been shortened since the split was saved.
+        let numbers = RowNumbers { end: numbers.end.into_iter().chain(self.rows).min(), ..numbers };
         let read = || source.read.iter().map(|at| &self.fields[*at]);
         let row_bytes = read().map(|(_, generator)| generator.bytes()).sum::<u64>().max(1);
         Ok(Box::new(Generating {
@@ -121,11 +121,12 @@ struct Generating {
 impl SplitReader for Generating {
     fn read(&mut self, wait: Duration) -> Result<Read> {
         let RowNumbers { next, step, end } = self.numbers;
+        let end = end.unwrap_or(u64::MAX);
         if next >= end {
             return Ok(Read::End);
         }
         let early = Duration::from_secs_f64((self.pace.due - self.opened.elapsed().as_secs_f64()).max(0.0));
-        if !early.is_zero() {
+        if !early.is_zero() && !wait.is_zero() {
             std::thread::sleep(early.max(SHORTEST_SLEEP).min(wait));
         }
         let rows =
@@ -133,7 +134,7 @@ impl SplitReader for Generating {
         if rows == 0 {
             return Ok(Read::Pending);
         }
-        self.numbers.next = next.saturating_add(rows * step);
+        self.numbers.next = next.saturating_add(rows.saturating_mul(step));
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let mut draw = Draw { random: &mut self.random, now, wall: self.zone.to_wall(now), text: String::new() };
         let mut columns = Vec::new();

@@ -1,8 +1,12 @@
+use std::time::Duration;
+
 use fuseline_expr::TypeKind;
 use fuseline_plan::Source;
 
 use super::{Pace, RowNumbers};
+use crate::split::Place;
 use crate::testing::{self, array, map, read_all, row};
+use crate::{Read, SplitState, deal, open_split, splits};
 
 fn source(kind: TypeKind, options: &[(&str, &str)]) -> Source {
     let required = [("connector", "datagen"), ("rows-per-second", "9223372036854775807")];
@@ -34,8 +38,44 @@ fn subtasks_take_turns_at_a_sequence() {
 #[test]
 fn a_sequence_resumes_from_any_position() {
     let source = sequence(TypeKind::BigInt, "1", "9");
-    let split = crate::splits(&source, 2).unwrap().concat().remove(0);
+    let split = splits(&source, 2).unwrap().concat().remove(0).split;
     assert_eq!(testing::read_with_restarts(&source, split), ["1", "3", "5", "7", "9"]);
+}
+
+#[test]
+fn rescaling_keeps_each_row_and_the_rate_and_gives_every_subtask_a_share() {
+    let source = sequence(TypeKind::BigInt, "0", "999");
+    let (mut hands, mut rows) = (splits(&source, 2).unwrap(), Vec::new());
+    for parallelism in [5, 1, 64, 3] {
+        let mut read_some = |state: SplitState| {
+            let mut reader = open_split(&source, &state.split, &testing::io(2)).unwrap();
+            if let Read::Rows(chunk) = reader.read(Duration::from_secs(1)).unwrap() {
+                rows.extend(testing::rows_of(&source, &chunk));
+            }
+            SplitState { split: reader.position(), watermark: Some(7) }
+        };
+        hands = deal(hands.concat().into_iter().map(&mut read_some).collect(), parallelism);
+        assert!(hands.iter().all(|hand| !hand.is_empty() && hand.iter().all(|state| state.watermark == Some(7))));
+        let share = |state: &SplitState| match state.split.0 {
+            Place::Generated(numbers) => 1.0 / numbers.step as f64,
+            _ => 0.0,
+        };
+        assert_eq!(hands.iter().flatten().map(share).sum::<f64>(), 1.0);
+    }
+    for state in hands.concat() {
+        rows.extend(
+            testing::drain(&source, &mut *open_split(&source, &state.split, &testing::io(9)).unwrap()).unwrap(),
+        );
+    }
+    let mut numbers: Vec<i64> = rows.iter().map(|row| row.parse().unwrap()).collect();
+    numbers.sort_unstable();
+    assert_eq!(numbers, (0..1000).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_saved_split_ends_with_a_table_that_was_shortened() {
+    let saved = splits(&sequence(TypeKind::Int, "1", "9"), 1).unwrap().concat().remove(0).split;
+    assert_eq!(testing::read_with_restarts(&sequence(TypeKind::Int, "1", "2"), saved), ["1", "2"]);
 }
 
 #[test]
@@ -64,7 +104,7 @@ fn every_type_has_values() {
 #[test]
 fn the_rate_is_that_of_all_splits_together() {
     let rows_by = |next, seconds: u32| {
-        let mut pace = Pace::new(10, RowNumbers { next, step: 4, end: u64::MAX });
+        let mut pace = Pace::new(10, RowNumbers { next, step: 4, end: None });
         (0..seconds * 100).map(|tick| pace.take(f64::from(tick) / 100.0, 1_000)).sum::<u64>()
     };
     assert_eq!((0..4).map(|next| rows_by(next, 3)).sum::<u64>(), 30);

@@ -1,4 +1,4 @@
-//! Lists a table's files, cuts the large ones, and deals the parts to subtasks.
+//! Lists a table's files, and cuts the large ones.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -88,23 +88,6 @@ impl Files {
         }
         Ok(None)
     }
-}
-
-/// Gives each part, largest first, to the subtask that has least. Each subtask's parts stay in order.
-pub fn deal(mut parts: Vec<FilePart>, parallelism: usize) -> Vec<Vec<FilePart>> {
-    let mut hands = vec![(0, Vec::new()); parallelism];
-    parts.sort_by_key(|part| std::cmp::Reverse(part.end - part.start));
-    for part in parts {
-        if let Some((bytes, hand)) = hands.iter_mut().min_by_key(|(bytes, _)| *bytes) {
-            *bytes += part.end - part.start;
-            hand.push(part);
-        }
-    }
-    let in_order = |(_, mut hand): (u64, Vec<FilePart>)| {
-        hand.sort_by(|a, b| (&a.path, a.start).cmp(&(&b.path, b.start)));
-        hand
-    };
-    hands.into_iter().map(in_order).collect()
 }
 
 fn unlistable(root: &Path, error: walkdir::Error) -> Fault {

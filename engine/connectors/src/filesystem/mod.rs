@@ -4,6 +4,9 @@ mod list;
 mod metadata;
 mod partition;
 mod read;
+mod rolling;
+#[cfg(test)]
+mod sink_tests;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -13,26 +16,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fuseline_expr::{Fault, Field, Result};
-use fuseline_plan::{Column, ColumnOrigin, SinkTraits, Source, SourceTraits, Table, units};
+use fuseline_plan::{Column, ColumnOrigin, SinkTraits, Source, SourceTraits, Table};
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
 use crate::format::{self, Format};
 use crate::options::{Checked, Options, refuse};
 use crate::registry::as_fault;
 use crate::sink::Writable;
-use crate::source::{Place, Readable};
-use crate::{IoContext, SinkWriter, SplitReader};
+use crate::source::Readable;
+use crate::split::{FilePart, Place};
+use crate::{Commit, IoContext, SinkWriter, SplitReader};
 use metadata::Metadata;
 use partition::Partitioning;
-
-/// The records of a file that start in `start..end`. Both are record boundaries.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct FilePart {
-    pub path: String,
-    start: u64,
-    end: u64,
-}
+use rolling::RollingPolicy;
 
 /// Where a column's values are kept.
 #[derive(Clone, Copy)]
@@ -55,8 +51,7 @@ struct Files {
     partitioning: Partitioning,
     /// Which paths are read.
     pattern: Option<Regex>,
-    /// The size from which the sink starts another file.
-    roll_bytes: u64,
+    rolling: RollingPolicy,
     scan_parallelism: Option<u32>,
     sink_parallelism: Option<u32>,
 }
@@ -91,7 +86,6 @@ impl Files {
         }
         check_idle_options(options)?;
         let whole_path = |pattern: &str| Regex::new(&format!("^(?:{pattern})$")).ok();
-        let size = options.parsed("sink.rolling-policy.file-size", "a size, such as '128 MB'", units::parse_size)?;
         Ok(Self {
             path,
             format: format::configure(stored.clone(), options)?,
@@ -99,7 +93,7 @@ impl Files {
             stored,
             partitioning: Partitioning::configure(table, options)?,
             pattern: options.parsed("source.path.regex-pattern", "a regular expression", whole_path)?,
-            roll_bytes: size.unwrap_or(128 << 20),
+            rolling: RollingPolicy::configure(options)?,
             scan_parallelism: options.count("scan.parallelism", 1)?,
             sink_parallelism: options.count("sink.parallelism", 1)?,
         })
@@ -115,9 +109,6 @@ impl Files {
 fn check_idle_options(options: &Options) -> Checked<()> {
     options.choice("source.report-statistics", &[("ALL", ()), ("NONE", ())])?;
     options.flag("sink.shuffle-by-partition.enable", false)?;
-    options.duration("sink.rolling-policy.rollover-interval")?;
-    options.duration("sink.rolling-policy.inactivity-interval")?;
-    options.duration("sink.rolling-policy.check-interval")?;
     for prefix in ["sink.partition-commit.", "partition.time-extractor."] {
         options.unsupported(prefix, "remove it: a partition's files appear when they are complete")?;
     }
@@ -153,25 +144,22 @@ fn field(column: &Column) -> Field {
 }
 
 /// `action` completes "cannot".
-fn io_fault(action: &str, path: &Path, error: io::Error) -> Fault {
+pub(crate) fn io_fault(action: &str, path: &Path, error: io::Error) -> Fault {
     Fault::environment(format!("cannot {action} {}: {error}", path.display()))
 }
 
 impl Readable for Files {
     fn traits(&self) -> SourceTraits {
-        SourceTraits { bounded: true, updates: false, serial: false, parallelism: self.scan_parallelism }
+        SourceTraits { bounded: true, updates: false, serial: false, resumes: true, parallelism: self.scan_parallelism }
     }
 
-    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Vec<Place>>> {
+    fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Place>> {
         let mut parts = self.list()?;
         // A watermark relies on the order of a file's rows, so then a file stays whole.
         if source.event_time.is_none() {
             parts = self.cut(parts, parallelism, list::SMALLEST_PART)?;
         }
-        Ok(list::deal(parts, parallelism)
-            .into_iter()
-            .map(|parts| parts.into_iter().map(Place::File).collect())
-            .collect())
+        Ok(parts.into_iter().map(Place::File).collect())
     }
 
     fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
@@ -182,10 +170,14 @@ impl Readable for Files {
 
 impl Writable for Files {
     fn traits(&self) -> SinkTraits {
-        SinkTraits { takes_updates: false, parallelism: self.sink_parallelism }
+        SinkTraits { takes_updates: false, transactional: true, parallelism: self.sink_parallelism }
     }
 
     fn open(&self, _: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>> {
-        Ok(Box::new(write::FileWriter::open(self.clone(), io.subtask)?))
+        Ok(Box::new(write::FileWriter::open(self.clone(), io)?))
+    }
+
+    fn discard_uncommitted(&self, job: u128, keep: &[Commit]) -> Result<()> {
+        write::discard(&self.root()?, job, keep)
     }
 }

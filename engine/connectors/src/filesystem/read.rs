@@ -14,7 +14,7 @@ use super::{FilePart, Files, Home, field, io_fault};
 use crate::format::column::Column;
 use crate::format::plain::Plain;
 use crate::format::stream::{Input, RecordStream, count_lines};
-use crate::source::Place;
+use crate::split::Place;
 use crate::{Read, Skipped, Split, SplitReader};
 
 /// Enough for some thousand rows a chunk, and little enough to stay in the processor's cache.
@@ -29,8 +29,7 @@ pub struct FileReader {
 
 impl FileReader {
     pub fn open(files: &Files, source: &Source, part: &FilePart, batch_size: usize) -> Result<Self> {
-        let (input, metadata) =
-            FileInput::open(part).map_err(|error| io_fault("read", Path::new(&part.path), error))?;
+        let (input, metadata) = FileInput::open(part)?;
         let (mut decoded, mut constants) = (Vec::new(), Vec::new());
         for &at in &source.read {
             let field = field(&source.table.columns[at]);
@@ -97,10 +96,19 @@ struct FileInput {
 }
 
 impl FileInput {
-    fn open(part: &FilePart) -> io::Result<(Self, fs::Metadata)> {
-        let mut file = File::open(&part.path)?;
-        file.seek(SeekFrom::Start(part.start))?;
-        let metadata = file.metadata()?;
+    fn open(part: &FilePart) -> Result<(Self, fs::Metadata)> {
+        let open = || {
+            let mut file = File::open(&part.path)?;
+            file.seek(SeekFrom::Start(part.start))?;
+            io::Result::Ok((file.metadata()?, file))
+        };
+        let (metadata, file) = open().map_err(|error| match error.kind() {
+            ErrorKind::NotFound => changed(part, "is gone, but has not been read to its end"),
+            _ => io_fault("read", Path::new(&part.path), error),
+        })?;
+        if metadata.len() < part.end {
+            return Err(changed(part, &format!("has shrunk to {} bytes from at least {}", metadata.len(), part.end)));
+        }
         Ok((Self { file, rest: part.clone() }, metadata))
     }
 
@@ -109,12 +117,17 @@ impl FileInput {
     }
 }
 
+/// A restart would find the same, so this is a fault of the input.
+fn changed(part: &FilePart, how: &str) -> Fault {
+    Fault::input(format!("{} {how}", part.path))
+        .advise("put it back as it was: input files must not change until a job, restored or not, has read them")
+}
+
 impl Input for FileInput {
     fn read(&mut self, into: &mut [u8], _: Duration) -> Result<Option<usize>> {
         let count = self.rest.end.saturating_sub(self.rest.start).min(into.len() as u64);
         self.file.read_exact(&mut into[..count as usize]).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => Fault::environment(format!("{} shrank while it was read", self.rest.path))
-                .advise("leave input files unchanged while a job runs"),
+            ErrorKind::UnexpectedEof => changed(&self.rest, "shrank while it was read"),
             _ => self.fault(error),
         })?;
         self.rest.start += count;

@@ -1,15 +1,16 @@
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
-use fuseline_expr::{TypeKind, Value};
+use fuseline_expr::{FaultKind, TypeKind, Value};
 use fuseline_plan::{ColumnOrigin, Source, Table};
 use tempfile::tempdir;
 
 use super::Files;
 use crate::options::Options;
-use crate::source::Place;
+use crate::split::Place;
 use crate::testing::{self, drain, read_all, source};
-use crate::{Split, commit, open_sink, open_split, splits};
+use crate::{Close, Missing, Split, commit, open_sink, open_split, splits};
 
 fn table(path: &Path, options: &[(&str, &str)]) -> Table {
     let required = [("connector", "filesystem"), ("path", path.to_str().unwrap()), ("format", "csv")];
@@ -22,7 +23,7 @@ fn put(folder: &Path, name: &str, text: &str) {
     fs::write(path, text).unwrap();
 }
 
-fn files_in(folder: &Path) -> usize {
+pub fn files_in(folder: &Path) -> usize {
     walkdir::WalkDir::new(folder).into_iter().filter(|entry| entry.as_ref().unwrap().file_type().is_file()).count()
 }
 
@@ -79,8 +80,27 @@ fn reading_resumes_from_any_position() {
     let folder = tempdir().unwrap();
     put(folder.path(), "a", "\u{feff}n,s\n1,a\n2,\"b\nc\"\n\n3,d\n4,e\r\n5,f");
     let source = source(table(folder.path(), &[("csv.ignore-first-line", "true")]));
-    let split = splits(&source, 1).unwrap().concat().remove(0);
+    let split = splits(&source, 1).unwrap().concat().remove(0).split;
     assert_eq!(testing::read_with_restarts(&source, split), ["1|a", "2|b\nc", "3|d", "4|e", "5|f"]);
+}
+
+#[test]
+fn a_resumed_file_knows_its_lines_and_must_not_have_changed() {
+    let folder = tempdir().unwrap();
+    put(folder.path(), "a", "1,a\n2,\"b\nc\"\n3,d\nx,e\n");
+    let source = source(table(folder.path(), &[]));
+    let mut reader = open_split(&source, &splits(&source, 1).unwrap()[0][0].split, &testing::io(2)).unwrap();
+    reader.read(Duration::from_secs(1)).unwrap();
+    let check = |expected: &str| {
+        let resumed = open_split(&source, &reader.position(), &testing::io(2));
+        let fault = resumed.and_then(|mut reader| drain(&source, reader.as_mut())).unwrap_err();
+        assert!(fault.kind == FaultKind::Input && fault.message.contains(expected), "{fault}");
+    };
+    check("/a, line 5: column `n`");
+    put(folder.path(), "a", "1,a\n");
+    check("/a has shrunk to 4 bytes from at least 20");
+    fs::remove_file(folder.path().join("a")).unwrap();
+    check("/a is gone");
 }
 
 #[test]
@@ -90,11 +110,11 @@ fn rows_appear_at_the_commit_and_unprepared_ones_never() {
     let mut writer = open_sink(&table, &testing::io(1)).unwrap();
     let row = |n| testing::chunk(&table, &[vec![Value::Int(n), Value::Text("a".into())]]);
     (1..=2).for_each(|n| writer.write(&row(n)).unwrap());
-    let commits = writer.prepare().unwrap();
+    let commits = writer.prepare(Close::Due).unwrap().commits;
     writer.write(&row(3)).unwrap();
     drop(writer);
     assert_eq!((read_all(&source(table.clone()), 1).unwrap().len(), files_in(folder.path())), (0, 2));
-    (0..2).for_each(|_| commit(&commits).unwrap());
+    (0..2).for_each(|_| commit(&commits, Missing::IsLost).unwrap());
     assert_eq!(read_all(&source(table), 1).unwrap(), ["1|a", "2|a"]);
 }
 
@@ -106,7 +126,7 @@ fn partition_values_are_escaped_and_read_back() {
     let rows: Vec<_> = (1..).zip(keys).map(|(n, key)| vec![Value::Int(n), key]).collect();
     let mut writer = open_sink(&table, &testing::io(1)).unwrap();
     writer.write(&testing::chunk(&table, &rows)).unwrap();
-    commit(&writer.prepare().unwrap()).unwrap();
+    commit(&writer.prepare(Close::Due).unwrap().commits, Missing::IsLost).unwrap();
     assert_eq!(files_in(&folder.path().join("s=..%2Fa%3D%25é")), 1);
     assert_eq!(read_all(&source(table), 1).unwrap(), ["1|../a=%é", "3|../a=%é", "2|NULL"]);
 }

@@ -13,7 +13,7 @@ use crate::format::cells::{Cells, separated};
 use crate::options::{Checked, Options};
 use crate::registry::physical_fields;
 use crate::sink::Writable;
-use crate::{Commit, IoContext, SinkWriter};
+use crate::{IoContext, SinkWriter};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Style {
@@ -60,7 +60,7 @@ impl Print {
 
 impl Writable for Print {
     fn traits(&self) -> SinkTraits {
-        SinkTraits { takes_updates: true, parallelism: self.parallelism }
+        SinkTraits { takes_updates: true, transactional: false, parallelism: self.parallelism }
     }
 
     fn open(&self, _: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>> {
@@ -108,14 +108,6 @@ impl SinkWriter for Printer {
             ErrorKind::BrokenPipe => Fault::new(FaultKind::OutputClosed, "the output was closed"),
             _ => Fault::environment(format!("cannot print: {error}")),
         })
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn prepare(&mut self) -> Result<Vec<Commit>> {
-        Ok(Vec::new())
     }
 }
 

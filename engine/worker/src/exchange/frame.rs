@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tonic::Status;
 
 use super::{ChannelId, Then};
-use crate::protocol::WorkerId;
+use crate::protocol::{Barrier, WorkerId};
 use crate::wire::{Extras, malformed};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     /// `rows` is set if the frame has any.
-    Message { number: u64, rows: Option<Extras>, watermark: i64, then: Then },
+    Message { number: u64, rows: Option<Extras>, watermark: i64, barrier: Option<Barrier>, then: Then },
     /// The sending task has failed or was canceled.
     Abort { number: u64 },
 }

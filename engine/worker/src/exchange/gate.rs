@@ -2,6 +2,10 @@
 //!
 //! Invariant: the watermark is the least of the channels', and is passed on only when no row that
 //! came before it is held. Rows that came after it may go first, so it never cuts a batch short.
+//!
+//! Invariant: a barrier is passed on after every row that is ahead of it on any channel, and before
+//! every row that is behind it. So a channel that has brought it is not read until the others have
+//! too, or have ended.
 
 use std::time::Instant;
 
@@ -15,6 +19,7 @@ use crate::control::Control;
 use crate::footprint::Weighed;
 use crate::input::{Input, Progress};
 use crate::meter::Activity;
+use crate::protocol::Barrier;
 use crate::wire::malformed;
 
 /// The most that a gate holds back to fill a batch.
@@ -30,6 +35,10 @@ pub struct Gate<'a> {
     /// How many channels have not ended, and how many of those have announced more.
     open: usize,
     flowing: usize,
+    /// The barrier that is being aligned, and how many channels have brought it.
+    aligning: Option<(Barrier, usize)>,
+    /// The latest checkpoint whose barrier has come on any channel.
+    latest: u64,
 }
 
 struct Channel<'a> {
@@ -58,6 +67,8 @@ impl<'a> Gate<'a> {
             held: Batcher::new(batch_size, HELD_BYTES),
             open: subscriptions.len(),
             flowing: 0,
+            aligning: None,
+            latest: 0,
         }
     }
 
@@ -95,6 +106,25 @@ impl<'a> Gate<'a> {
         Ok(rows)
     }
 
+    /// A later barrier ends the alignment of an earlier one, whose checkpoint has been given up.
+    fn align(&mut self, index: usize, barrier: Barrier) {
+        if barrier.id > self.latest {
+            self.end_alignment(|_, _| true);
+            self.latest = barrier.id;
+            self.aligning = Some((barrier.clone(), 0));
+        }
+        if let Some((_, arrived)) = self.aligning.as_mut().filter(|(aligning, _)| aligning.id == barrier.id) {
+            *arrived += 1;
+            self.inbox.block(index);
+        }
+    }
+
+    fn end_alignment(&mut self, is_over: impl FnOnce(&Barrier, usize) -> bool) -> Option<Barrier> {
+        let (barrier, _) = self.aligning.take_if(|(barrier, arrived)| is_over(barrier, *arrived))?;
+        self.inbox.unblock_all();
+        Some(barrier)
+    }
+
     fn pass_watermark(&self, output: &mut dyn Output) -> Result<()> {
         output.watermark(self.channels.iter().map(|channel| channel.watermark).min().unwrap_or(i64::MAX))
     }
@@ -105,6 +135,8 @@ impl Input for Gate<'_> {
         if self.open == 0 {
             return Ok(Progress::Ended);
         }
+        let control = self.control;
+        self.end_alignment(|barrier, _| control.is_abandoned(barrier.id));
         let Some((index, message)) = self.inbox.take() else {
             self.control.wait(Activity::Idle, until)?;
             return Ok(Progress::Waited);
@@ -117,7 +149,11 @@ impl Input for Gate<'_> {
         if self.held.is_empty() {
             self.pass_watermark(output)?;
         }
-        Ok(Progress::Fed)
+        if let Some(barrier) = message.barrier.filter(|barrier| !control.is_abandoned(barrier.id)) {
+            self.align(index, barrier);
+        }
+        let open = self.open;
+        Ok(self.end_alignment(|_, arrived| arrived == open).map_or(Progress::Fed, Progress::Barrier))
     }
 
     /// An empty inbox alone says only that this task is quicker than its senders.

@@ -23,7 +23,7 @@ pub struct Inbox {
 
 struct Queues {
     channels: Vec<Queue>,
-    /// The channels that have messages. Each gives one, and goes to the back.
+    /// The channels that have messages and are not blocked. Each gives one, and goes to the back.
     turns: VecDeque<usize>,
 }
 
@@ -31,6 +31,7 @@ struct Queues {
 struct Queue {
     messages: VecDeque<Message>,
     cost: usize,
+    blocked: bool,
 }
 
 impl Inbox {
@@ -61,6 +62,22 @@ impl Inbox {
         }
         Some((index, message))
     }
+
+    /// Leaves a channel's messages where they are. That earns its sender no credit, so they are bounded.
+    pub(super) fn block(&self, index: usize) {
+        let mut queues = self.queues.lock();
+        queues.channels[index].blocked = true;
+        queues.turns.retain(|turn| *turn != index);
+    }
+
+    pub(super) fn unblock_all(&self) {
+        let Queues { channels, turns } = &mut *self.queues.lock();
+        for (index, queue) in channels.iter_mut().enumerate() {
+            if std::mem::take(&mut queue.blocked) && !queue.messages.is_empty() {
+                turns.push_back(index);
+            }
+        }
+    }
 }
 
 /// One channel's way into an inbox.
@@ -79,14 +96,14 @@ impl Inlet {
         if queue.cost >= self.inbox.window {
             return Err(malformed("it was sent without credit"));
         }
-        let was_empty = turns.is_empty();
-        if queue.messages.is_empty() {
+        let is_first = turns.is_empty() && !queue.blocked;
+        if queue.messages.is_empty() && !queue.blocked {
             turns.push_back(self.index);
         }
         queue.cost += message.cost();
         queue.messages.push_back(message);
         drop(queues);
-        if was_empty {
+        if is_first {
             self.inbox.control.wake();
         }
         Ok(())

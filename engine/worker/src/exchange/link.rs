@@ -155,10 +155,10 @@ impl Channels {
     /// A frame for an unknown channel was under way when its receiver stopped.
     fn dispatch(&mut self, data: FlightData) -> Result<()> {
         match frame::read(&data)? {
-            Reply::Message { number, rows, watermark, then } => {
+            Reply::Message { number, rows, watermark, barrier, then } => {
                 let Some(inlet) = self.inlets.get(&number) else { return Ok(()) };
                 let rows = rows.map(|extras| Rows::Remote(Encoded { extras, data }));
-                inlet.deliver(Message { rows, watermark, then })?;
+                inlet.deliver(Message { rows, watermark, barrier, then })?;
                 if then == Then::End {
                     self.inlets.remove(&number);
                 }

@@ -7,7 +7,8 @@
 //! - What is in flight is bounded, and a slow task slows those before it.
 //! - Either end may start first, as nothing is sent until both are there.
 //! - A connection is always drained, so a stalled channel never holds up another that shares it.
-//! - A gate takes from whichever channel has a message, so no shape of graph can deadlock.
+//! - A gate takes from whichever channel has a message, so no shape of graph can deadlock. It passes
+//!   over only those that have brought a barrier, whose senders owe nobody a row before that barrier.
 //!
 //! Only [`Then::End`] ends a channel. If either end goes away before that, the other task fails.
 
@@ -42,7 +43,7 @@ use self::server::Server;
 use crate::Token;
 use crate::control::Control;
 use crate::footprint::Weighed;
-use crate::protocol::{SlotLocation, TaskId, WorkerId};
+use crate::protocol::{Barrier, SlotLocation, TaskId, WorkerId};
 use crate::wire::Encoded;
 
 /// The metadata in which a worker presents the cluster's token.
@@ -64,6 +65,8 @@ struct Message {
     rows: Option<Rows>,
     /// The sender's watermark, which follows the rows.
     watermark: i64,
+    /// It follows both.
+    barrier: Option<Barrier>,
     then: Then,
 }
 

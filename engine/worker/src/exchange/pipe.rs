@@ -13,6 +13,7 @@ use super::{ChannelId, MESSAGE_BYTES, Message, Rows, Then, sender_stopped};
 use crate::control::Control;
 use crate::footprint::Weighed;
 use crate::meter::Activity;
+use crate::protocol::Barrier;
 use crate::wire::Encoded;
 
 /// The pipes of one worker. Whichever end of a channel comes first makes its pipe, and the last to
@@ -110,20 +111,28 @@ impl Sender {
         Self { pipe, control }
     }
 
-    /// Waits for credit. Rows for another worker are encoded here, on the task's thread.
     pub(super) fn send(&self, rows: Option<Weighed>, watermark: i64, then: Then) -> Result<()> {
+        self.transmit(rows, watermark, None, then)
+    }
+
+    pub(super) fn send_barrier(&self, watermark: i64, barrier: &Barrier) -> Result<()> {
+        self.transmit(None, watermark, Some(barrier.clone()), Then::Lull)
+    }
+
+    /// Waits for credit. Rows for another worker are encoded here, on the task's thread.
+    fn transmit(&self, rows: Option<Weighed>, watermark: i64, barrier: Option<Barrier>, then: Then) -> Result<()> {
         let route = self.await_credit()?;
         let count = rows.as_ref().map_or(0, |rows| rows.chunk.rows);
         match route {
             Route::Local(inlet) => {
                 self.spend(count, rows.as_ref().map_or(0, |rows| rows.bytes), then);
-                inlet.deliver(Message { rows: rows.map(Rows::Local), watermark, then })
+                inlet.deliver(Message { rows: rows.map(Rows::Local), watermark, barrier, then })
             }
             Route::Remote(replies, number) => {
                 let rows = rows.map(|rows| Encoded::new(&rows.chunk)).transpose()?;
                 self.spend(count, rows.as_ref().map_or(0, Encoded::bytes), then);
                 let (rows, data) = rows.map(|rows| (rows.extras, rows.data)).unzip();
-                replies.send(&Reply::Message { number, rows, watermark, then }, data.unwrap_or_default());
+                replies.send(&Reply::Message { number, rows, watermark, barrier, then }, data.unwrap_or_default());
                 Ok(())
             }
         }

@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 
 use super::*;
 use crate::input::{Input, Progress};
-use crate::protocol::{Allocation, AllocationId, JobId};
+use crate::protocol::{Allocation, AllocationId, BarrierKind, JobId};
 
 const BATCH_SIZE: usize = 4096;
 
@@ -105,6 +105,60 @@ fn a_gate_joins_shreds_and_keeps_the_least_watermark_behind_them() {
     check(1, 1000, 20, Then::Lull, &[], None, false);
     check(0, 1000, 30, Then::Lull, &[3000], Some(20), true);
     check(1, 4096, 25, Then::End, &[3000, 4096], Some(30), true);
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    /// A sender, and how many rows or which barrier it sends.
+    Rows(usize, usize),
+    Barrier(usize, u64),
+    End(usize),
+    Abort(u64),
+}
+
+/// Has a gate take what it can after each step, and compares the order of what comes out.
+#[track_caller]
+fn check_alignment(steps: &[Step], expected: &str) {
+    let here = Exchange::start(WorkerId("here".into()), None, Token::default(), None).unwrap();
+    let receiver = Receiver::new(&here, &here, 1, 3);
+    let senders = [0, 1, 2].map(|sender| here.sender(channel(1, sender), &Control::new(1)));
+    let (mut gate, mut seen, mut order) = (receiver.gate(), Seen::default(), Vec::new());
+    for step in steps {
+        let barrier = |id| Barrier { id, completed: 0, folder: String::new(), kind: BarrierKind::Checkpoint };
+        match *step {
+            Step::Rows(sender, count) => senders[sender].send(rows(count), 0, Then::Lull).unwrap(),
+            Step::Barrier(sender, id) => senders[sender].send_barrier(0, &barrier(id)).unwrap(),
+            Step::End(sender) => senders[sender].send(None, 0, Then::End).unwrap(),
+            Step::Abort(id) => receiver.control.abandon(id),
+        }
+        while let progress @ (Progress::Fed | Progress::Barrier(_)) =
+            gate.feed(&mut seen, Some(Instant::now())).unwrap()
+        {
+            gate.flush(&mut seen).unwrap();
+            order.extend(seen.rows.drain(..).map(|rows| rows.to_string()));
+            if let Progress::Barrier(barrier) = progress {
+                order.push(format!("#{}", barrier.id));
+            }
+        }
+    }
+    assert_eq!(order.join(" "), expected);
+}
+
+#[test]
+fn rows_behind_a_barrier_wait_until_every_channel_has_brought_it_or_ended() {
+    use Step::*;
+    check_alignment(&[Barrier(0, 1), Rows(0, 5), Rows(1, 6), Barrier(1, 1), Rows(2, 7), Barrier(2, 1)], "6 7 #1 5");
+    check_alignment(&[End(0), Barrier(1, 1), Rows(1, 5), Barrier(1, 2), Rows(2, 6), End(2)], "6 #1 5 #2");
+    check_alignment(&[Barrier(0, 1), End(0), End(1), Rows(2, 5), Barrier(2, 1)], "5 #1");
+}
+
+#[test]
+fn an_abort_or_a_later_barrier_ends_an_alignment() {
+    use Step::*;
+    check_alignment(&[Barrier(0, 1), Rows(0, 5), Abort(1), Barrier(1, 1), Rows(1, 6), Barrier(2, 1)], "5 6");
+    check_alignment(&[Abort(1), Barrier(0, 1), Rows(0, 5), Barrier(0, 2), Rows(0, 6), Abort(1)], "5");
+    let superseded = [Barrier(0, 1), Rows(0, 5), Barrier(1, 2), Rows(1, 6), Barrier(2, 1), Rows(2, 7)];
+    check_alignment(&[&superseded[..], &[Barrier(0, 2), Barrier(2, 2)]].concat(), "5 7 #2 6");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::partition::Partitioner;
 use super::{Sender, Then};
 use crate::batcher::Batcher;
 use crate::footprint::Weighed;
+use crate::protocol::Barrier;
 
 /// What an edge may hold back to fill batches, and the least and most of that for one channel.
 const HELD_BYTES: usize = 4 << 20;
@@ -76,6 +77,11 @@ impl<'a> EdgeWriter<'a> {
             }
         }
         Ok(())
+    }
+
+    /// It must follow a flush. Every channel gets it, even one that the partitioning gives no rows.
+    pub fn send_barrier(&self, barrier: &Barrier) -> Result<()> {
+        self.channels.iter().try_for_each(|channel| channel.sender.send_barrier(self.watermark, barrier))
     }
 }
 

@@ -4,11 +4,14 @@
 
 use std::cell::Cell;
 
-use fuseline_expr::{Chunk, Result};
+use fuseline_connectors::Prepared;
+use fuseline_expr::{Chunk, Fault, Result};
 use fuseline_operators::{Operator, Output};
 
+use super::sink::SinkOperator;
 use crate::control::Control;
 use crate::exchange::{EdgeWriter, Then};
+use crate::protocol::{Barrier, BarrierKind};
 
 /// Knows which operators are at work. It outlives the chain, to tell who failed or panicked.
 pub struct Tracker<'a> {
@@ -49,12 +52,29 @@ struct Shared<'a> {
 struct Stage<'a> {
     /// The operators of the vertex that it stands for, in order.
     operators: Vec<usize>,
-    /// Without one, rows and watermarks pass through.
-    operator: Option<Box<dyn Operator + 'a>>,
+    body: Body<'a>,
     watermark: i64,
     /// The stages that it feeds, counted from the one after it.
     children: Vec<usize>,
     writers: Vec<EdgeWriter<'a>>,
+}
+
+/// What does a stage's work.
+pub enum Body<'a> {
+    /// Rows and watermarks pass through.
+    Empty,
+    Operator(Box<dyn Operator + 'a>),
+    Sink(Box<dyn SinkOperator + 'a>),
+}
+
+impl<'a> Body<'a> {
+    fn operator(&mut self) -> Option<&mut (dyn Operator + 'a)> {
+        match self {
+            Self::Empty => None,
+            Self::Operator(operator) => Some(&mut **operator),
+            Self::Sink(sink) => Some(&mut **sink),
+        }
+    }
 }
 
 /// All that takes one stage's output.
@@ -80,21 +100,15 @@ impl<'a> Chain<'a> {
         Self { stages: Vec::new(), shared: Shared { tracker, batch_size } }
     }
 
-    pub fn add(
-        &mut self,
-        parent: Option<usize>,
-        operators: Vec<usize>,
-        operator: Option<Box<dyn Operator + 'a>>,
-        writers: Vec<EdgeWriter<'a>>,
-    ) {
+    pub fn add(&mut self, parent: Option<usize>, operators: Vec<usize>, body: Body<'a>, writers: Vec<EdgeWriter<'a>>) {
         let position = self.stages.len();
         parent.into_iter().for_each(|parent| self.stages[parent].children.push(position - parent - 1));
-        self.stages.push(Stage { operators, operator, watermark: i64::MIN, children: Vec::new(), writers });
+        self.stages.push(Stage { operators, body, watermark: i64::MIN, children: Vec::new(), writers });
     }
 
     /// When an operator next has work by the clock, in milliseconds since the epoch.
-    pub fn deadline(&self) -> Option<i64> {
-        self.stages.iter().filter_map(|stage| stage.operator.as_ref()?.deadline()).min()
+    pub fn deadline(&mut self) -> Option<i64> {
+        self.stages.iter_mut().filter_map(|stage| stage.body.operator()?.deadline()).min()
     }
 
     pub fn tick(&mut self, now_ms: i64) -> Result<()> {
@@ -107,9 +121,48 @@ impl<'a> Chain<'a> {
 
     /// Ends time, then the operators, and only then the channels.
     pub fn finish(&mut self) -> Result<()> {
+        self.drain()?;
+        self.writers().try_for_each(|writer| writer.flush(Then::End))
+    }
+
+    fn drain(&mut self) -> Result<()> {
         self.watermark(i64::MAX)?;
-        self.call_each(|| Call::Finish)?;
-        self.stages.iter_mut().flat_map(|stage| &mut stage.writers).try_for_each(|writer| writer.flush(Then::End))
+        self.call_each(|| Call::Finish)
+    }
+
+    /// Sends the barrier on, behind every row that a stage held.
+    pub fn pass_barrier(&mut self, barrier: &Barrier) -> Result<()> {
+        if barrier.kind == (BarrierKind::Stop { drain: true }) {
+            self.drain()?;
+        }
+        self.flush()?;
+        self.writers().try_for_each(|writer| writer.send_barrier(barrier))
+    }
+
+    /// Has each sink prepare its output for a barrier or, without one, for the end.
+    pub fn prepare(&mut self, barrier: Option<&Barrier>) -> Result<Vec<Prepared>> {
+        let mut prepared = Vec::new();
+        for stage in &mut self.stages {
+            if let Body::Sink(sink) = &mut stage.body {
+                prepared.push(self.shared.tracker.within(&stage.operators, || sink.prepare(barrier))?);
+            }
+        }
+        Ok(prepared)
+    }
+
+    /// Calls the operator of the stage that was added at `position`.
+    pub fn with_operator<T>(
+        &mut self,
+        position: usize,
+        work: impl FnOnce(&mut dyn Operator) -> Result<T>,
+    ) -> Result<T> {
+        let Stage { operators, body, .. } = &mut self.stages[position];
+        let operator = body.operator().ok_or_else(|| Fault::internal("a stage with state has no operator"))?;
+        self.shared.tracker.within(operators, || work(operator))
+    }
+
+    fn writers(&mut self) -> impl Iterator<Item = &mut EdgeWriter<'a>> {
+        self.stages.iter_mut().flat_map(|stage| &mut stage.writers)
     }
 
     fn call_each(&mut self, call: impl Fn() -> Call) -> Result<()> {
@@ -132,7 +185,7 @@ impl Output for Chain<'_> {
 
 /// Calls the first of `stages`, which may call the others.
 fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, call: Call) -> Result<()> {
-    let [Stage { operators, operator, watermark, children, writers }, later @ ..] = stages else { return Ok(()) };
+    let [Stage { operators, body, watermark, children, writers }, later @ ..] = stages else { return Ok(()) };
     let mut rows_in = 0;
     match &call {
         Call::Process(chunk) => rows_in = chunk.rows,
@@ -141,9 +194,9 @@ fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, call: Call) -> R
         _ => {}
     }
     let mut output = Fanout { children, later, writers, shared, rows: 0 };
-    shared.tracker.within(operators, || output.dispatch(operator.as_deref_mut(), call))?;
+    shared.tracker.within(operators, || output.dispatch(body.operator(), call))?;
 
-    let stats = operator.as_ref().map(|operator| operator.stats()).unwrap_or_default();
+    let stats = body.operator().map(|operator| operator.stats()).unwrap_or_default();
     shared.tracker.control.meter.record(|metrics| {
         let first = &mut metrics.operators[operators[0]];
         first.rows_in += rows_in as u64;
@@ -222,10 +275,10 @@ mod tests {
     fn run(control: &Control, limit: usize) -> (Result<()>, Option<(usize, usize)>) {
         let tracker = Tracker::new(control);
         let mut chain = Chain::new(&tracker, 10);
-        chain.add(None, vec![0], None, Vec::new());
-        chain.add(Some(0), vec![1, 2], Some(Box::new(Triple(10))), Vec::new());
-        chain.add(Some(0), vec![3], Some(Box::new(Triple(10))), Vec::new());
-        chain.add(Some(1), vec![4], Some(Box::new(Triple(limit))), Vec::new());
+        chain.add(None, vec![0], Body::Empty, Vec::new());
+        chain.add(Some(0), vec![1, 2], Body::Operator(Box::new(Triple(10))), Vec::new());
+        chain.add(Some(0), vec![3], Body::Operator(Box::new(Triple(10))), Vec::new());
+        chain.add(Some(1), vec![4], Body::Operator(Box::new(Triple(limit))), Vec::new());
         (panics::catch(|| chain.chunk(Chunk::new(Vec::new(), 25))), tracker.at_work())
     }
 

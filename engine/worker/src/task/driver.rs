@@ -5,26 +5,50 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use fuseline_expr::Result;
+use fuseline_expr::{Fault, Result};
 
 use super::chain::Chain;
+use super::checkpoints::Checkpoints;
 use crate::control::Control;
 use crate::input::{Input, Progress};
+use crate::protocol::{Barrier, BarrierKind};
 
 /// The least time between flushes of a dry input, so that a fast trickle still makes batches.
 const FLUSH_SPACING: Duration = Duration::from_millis(1);
 
-pub fn drive(input: &mut dyn Input, chain: &mut Chain, control: &Control, buffer_timeout: Duration) -> Result<()> {
+/// Runs until the input has ended, and the operators have emitted all they have.
+pub fn drive(
+    input: &mut dyn Input,
+    chain: &mut Chain,
+    checkpoints: &mut Checkpoints,
+    control: &Control,
+    buffer_timeout: Duration,
+) -> Result<()> {
     let mut timer = FlushTimer { buffer_timeout, held_since: None, last_flush: None };
+    // The barrier that has stopped the task. Its clock stands still, as nothing may follow that barrier.
+    let mut stop: Option<Barrier> = None;
     loop {
         control.check()?;
-        let until = [timer.due(input.is_dry()), chain.deadline().and_then(instant_of)].into_iter().flatten().min();
+        resume(stop.take_if(|stop| control.is_abandoned(stop.id)))?;
+        let deadline = chain.deadline().filter(|_| stop.is_none());
+        let until = [timer.due(input.is_dry()), deadline.and_then(instant_of)].into_iter().flatten().min();
         match input.feed(chain, until)? {
-            Progress::Fed => timer.hold(Instant::now()),
+            Progress::Fed => {
+                resume(stop.take())?;
+                timer.hold(Instant::now());
+            }
             Progress::Waited => {}
+            Progress::Barrier(barrier) => {
+                resume(stop.take())?;
+                input.flush(chain)?;
+                chain.pass_barrier(&barrier)?;
+                timer.flushed(Instant::now());
+                checkpoints.take(&barrier, input.splits(), chain)?;
+                stop = matches!(barrier.kind, BarrierKind::Stop { .. }).then_some(barrier);
+            }
             Progress::Ended => break,
         }
-        if chain.deadline().is_some_and(|deadline| deadline <= epoch_ms()) {
+        if stop.is_none() && chain.deadline().is_some_and(|deadline| deadline <= epoch_ms()) {
             input.flush(chain)?;
             chain.tick(epoch_ms())?;
             timer.hold(Instant::now());
@@ -35,8 +59,19 @@ pub fn drive(input: &mut dyn Input, chain: &mut Chain, control: &Control, buffer
             timer.flushed(Instant::now());
         }
     }
+    resume(stop)?;
     input.flush(chain)?;
     chain.finish()
+}
+
+/// Goes on after a stop that has come to nothing. A restart is the only way back from a drain.
+fn resume(stop: Option<Barrier>) -> Result<()> {
+    match stop.map(|barrier| barrier.kind) {
+        Some(BarrierKind::Stop { drain: true }) => {
+            Err(Fault::environment("the job was drained for a savepoint, which then failed"))
+        }
+        _ => Ok(()),
+    }
 }
 
 struct FlushTimer {

@@ -1,28 +1,37 @@
 //! One subtask on its thread, from opening its channels to reporting its end.
 
 mod chain;
+mod checkpoints;
 mod driver;
+mod origin;
 mod ports;
+mod restore;
 mod sink;
 mod source;
+mod values;
 
 use std::sync::Arc;
 
-use fuseline_connectors::{IoContext, Split};
+use fuseline_connectors::IoContext;
 use fuseline_expr::{Context, Fault, FaultKind, Result, Zone};
 use fuseline_operators::{Environment, stages};
-use fuseline_plan::{ExecutionGraph, JobGraph, Operation, Vertex};
+use fuseline_plan::{ExecutionGraph, JobGraph, JobOperator, Operation, Vertex};
 use fuseline_state::MemoryBudget;
+use fuseline_state::checkpoint::StateWriter;
 use parking_lot::Mutex;
 
-use self::chain::{Chain, Tracker};
+use self::chain::{Body, Chain, Tracker};
+use self::checkpoints::Checkpoints;
+use self::origin::Origin;
 use self::ports::Ports;
-use self::source::{Splits, Values};
+use self::restore::restore;
+use self::source::Splits;
+use self::values::Values;
 use crate::control::Control;
 use crate::exchange::{EdgeWriter, Exchange, Gate};
 use crate::input::Input;
 use crate::panics;
-use crate::protocol::{SlotLocation, TaskId};
+use crate::protocol::{Restore, SlotLocation, SplitState, TaskId, TaskSnapshot};
 use crate::slots::SlotTable;
 
 /// What a task is to do, and what its slot gives it.
@@ -31,7 +40,8 @@ pub struct Assignment {
     pub graph: Arc<JobGraph>,
     pub execution: Arc<ExecutionGraph>,
     pub slots: Arc<Vec<SlotLocation>>,
-    pub splits: Vec<Split>,
+    pub splits: Vec<SplitState>,
+    pub restore: Option<Restore>,
     pub budget: MemoryBudget,
     pub control: Arc<Control>,
 }
@@ -39,6 +49,10 @@ pub struct Assignment {
 impl Assignment {
     fn vertex(&self) -> &Vertex {
         &self.graph.vertices[self.id.subtask.vertex]
+    }
+
+    fn had_finished(&self, operator: &JobOperator) -> bool {
+        self.restore.as_ref().is_some_and(|restore| restore.finished.contains(&operator.uid))
     }
 }
 
@@ -66,28 +80,44 @@ impl Task {
         self.table.lock().end(self.assignment.id, outcome);
     }
 
-    fn work(&self, ports: &Ports, tracker: &Tracker) -> Result<()> {
+    fn work(&self, ports: &Ports, tracker: &Tracker) -> Result<TaskSnapshot> {
         let Assignment { id, graph, control, .. } = &self.assignment;
         let io = IoContext {
+            job: id.job.0,
             subtask: id.subtask.index,
             parallelism: self.assignment.vertex().parallelism,
             batch_size: graph.settings.batch_size.max(1),
             context: Context { zone: Zone::parse(&graph.settings.time_zone)? },
             canceled: control.stop_flag(),
         };
-        let mut chain = self.chain(ports, &io, tracker)?;
-        let mut input = self.input(ports, &io)?;
-        self.table.lock().running(*id);
+        let mut checkpoints = Checkpoints::new(self);
+        let mut chain = self.chain(ports, &io, tracker, &mut checkpoints)?;
+        // A source can pause only between chunks.
+        let drill_rows = graph.settings.pause_after_rows.and_then(|rows| usize::try_from(rows).ok());
+        let io = IoContext { batch_size: drill_rows.map_or(io.batch_size, |rows| rows.clamp(1, io.batch_size)), ..io };
         // Between calls of the stages, it is the head that reads.
-        tracker.within(&[0], || driver::drive(&mut *input, &mut chain, control, graph.settings.buffer_timeout))
+        tracker.within(&[0], || {
+            let mut input = self.input(ports, &io)?;
+            self.table.lock().running(*id);
+            driver::drive(&mut *input, &mut chain, &mut checkpoints, control, graph.settings.buffer_timeout)
+        })?;
+        let last = checkpoints.take_last(&mut chain)?;
+        fuseline_connectors::commit(&last.commits, fuseline_connectors::Missing::IsLost)?;
+        Ok(last)
     }
 
-    fn chain<'a>(&'a self, ports: &'a Ports, io: &IoContext, tracker: &'a Tracker) -> Result<Chain<'a>> {
+    fn chain<'a>(
+        &'a self,
+        ports: &'a Ports,
+        io: &IoContext,
+        tracker: &'a Tracker,
+        checkpoints: &mut Checkpoints,
+    ) -> Result<Chain<'a>> {
         let Assignment { id, graph, budget, .. } = &self.assignment;
         let environment =
             Environment { settings: graph.settings.clone(), context: io.context.clone(), budget: budget.clone() };
         let mut chain = Chain::new(tracker, io.batch_size);
-        for stage in stages(graph, id.subtask.vertex, &environment)? {
+        for (position, stage) in stages(graph, id.subtask.vertex, &environment)?.into_iter().enumerate() {
             let operators = stage.operators;
             let edges = ports.outputs.iter().filter(|output| operators.last() == Some(&output.edge.from_operator));
             let writers = edges
@@ -101,11 +131,17 @@ impl Task {
                     )
                 })
                 .collect::<Result<_>>()?;
-            let operator = match &self.assignment.vertex().operators[operators[0]].operation {
-                Operation::Sink(sink) => Some(tracker.within(&operators, || sink::open(sink, self, io))?),
-                _ => stage.operator.map(|operator| operator as _),
-            };
-            chain.add(stage.parent, operators, operator, writers);
+            let plan = &self.assignment.vertex().operators[operators[0]];
+            let body = tracker.within(&operators, || match (&plan.operation, stage.operator) {
+                (Operation::Sink(sink), _) => sink::open(sink, self, io).map(Body::Sink),
+                (_, Some(operator)) => Ok(Body::Operator(restore(operator, plan, &self.assignment)?)),
+                (_, None) => Ok(Body::Empty),
+            })?;
+            if let Body::Operator(_) = body {
+                let writer = StateWriter::new(&plan.uid, io.subtask, graph.settings.max_parallelism, io.parallelism);
+                checkpoints.include(position, writer);
+            }
+            chain.add(stage.parent, operators, body, writers);
         }
         Ok(chain)
     }
@@ -113,14 +149,21 @@ impl Task {
     fn input<'a>(&'a self, ports: &'a Ports, io: &'a IoContext) -> Result<Box<dyn Input + 'a>> {
         let Assignment { id, graph, splits, control, .. } = &self.assignment;
         let head = &self.assignment.vertex().operators[0];
-        Ok(match &head.operation {
-            Operation::Source(source) => Box::new(Splits::new(source, splits, io, &control.meter)),
-            Operation::Values(rows) => Box::new(Values::new(if io.subtask == 0 { rows } else { &[] }, &head.columns)),
-            _ => {
-                let columns = graph.input_columns(id.subtask.vertex, 0);
-                Box::new(Gate::new(&ports.inbox, &ports.subscriptions, columns, io.batch_size, control))
+        let rows: Option<Box<dyn Input>> = match &head.operation {
+            Operation::Source(source) if !splits.is_empty() => {
+                Some(Box::new(Splits::new(source, splits, io, &control.meter)?))
             }
-        })
+            Operation::Values(rows) if io.subtask == 0 && !self.assignment.had_finished(head) => {
+                Some(Box::new(Values::new(rows, &head.columns, splits, io.batch_size)))
+            }
+            Operation::Source(_) | Operation::Values(_) => None,
+            _ => {
+                let (columns, batch_size) =
+                    (graph.input_columns(id.subtask.vertex, 0), graph.settings.batch_size.max(1));
+                return Ok(Box::new(Gate::new(&ports.inbox, &ports.subscriptions, columns, batch_size, control)));
+            }
+        };
+        Ok(Box::new(Origin::new(self, rows)))
     }
 
     /// Names the operator that was at work, if the fault is its own.

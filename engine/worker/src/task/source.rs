@@ -1,13 +1,13 @@
-//! The inputs that have no task before them: a table's splits, and constant rows.
+//! Reads one subtask's splits of a table.
 //!
 //! Invariant: the watermark is the least of the splits'. One that is not yet open holds time back,
 //! and one that has ended does not.
 
-use std::slice;
+use std::cmp::Reverse;
 use std::time::{Duration, Instant};
 
-use fuseline_connectors::{IoContext, Read, Skipped, Split, SplitReader, open_split};
-use fuseline_expr::{Chunk, Field, Result, Value};
+use fuseline_connectors::{IoContext, Read, Skipped, SplitReader, SplitState, open_split};
+use fuseline_expr::{Chunk, Result};
 use fuseline_operators::{Output, SplitClock};
 use fuseline_plan::Source;
 
@@ -15,15 +15,16 @@ use crate::input::{Input, Progress};
 use crate::meter::{Activity, Meter};
 
 /// Each costs a descriptor and a read buffer.
-const MAX_OPEN_SPLITS: usize = 16;
-/// A reader cannot be woken, so this is how long a cancel may go unnoticed.
+const MAX_OPEN_FILES: usize = 16;
+/// A reader cannot be woken, so this is how long a cancel or a trigger may go unnoticed.
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
 
 pub struct Splits<'a> {
     source: &'a Source,
     io: &'a IoContext,
     meter: &'a Meter,
-    unopened: slice::Iter<'a, Split>,
+    /// The next to be opened is last: the lowest watermark, and of those the one that was dealt first.
+    unopened: Vec<SplitState>,
     /// Lowest watermark first. Equals take turns.
     open: Vec<OpenSplit>,
     /// Whether no split had rows when last asked.
@@ -62,21 +63,47 @@ impl OpenSplit {
 }
 
 impl<'a> Splits<'a> {
-    pub fn new(source: &'a Source, splits: &'a [Split], io: &'a IoContext, meter: &'a Meter) -> Self {
-        Self { source, io, meter, unopened: splits.iter(), open: Vec::new(), dry: false }
+    pub fn new(source: &'a Source, splits: &[SplitState], io: &'a IoContext, meter: &'a Meter) -> Result<Self> {
+        let mut this = Self { source, io, meter, unopened: Vec::new(), open: Vec::new(), dry: false };
+        for SplitState { split, watermark } in splits {
+            // The table may have lost its watermark since the split was saved.
+            let state = SplitState { split: split.clone(), watermark: source.event_time.as_ref().and(*watermark) };
+            if split.is_file() {
+                this.unopened.push(state);
+            } else {
+                this.enqueue(this.open(&state)?);
+            }
+        }
+        this.unopened.reverse();
+        this.unopened.sort_by_key(|state| Reverse(state.watermark));
+        Ok(this)
     }
 
-    /// Opens the next split if it is the furthest behind, or if the others have nothing. So without
+    fn open(&self, state: &SplitState) -> Result<OpenSplit> {
+        let time = self.source.event_time.as_ref();
+        let mut clock = time.map(|time| SplitClock::new(time, &self.io.context)).transpose()?;
+        if let Some((clock, watermark)) = clock.as_mut().zip(state.watermark) {
+            clock.resume(watermark);
+        }
+        Ok(OpenSplit { reader: open_split(self.source, &state.split, self.io)?, clock, counted: Skipped::default() })
+    }
+
+    fn enqueue(&mut self, split: OpenSplit) {
+        self.open.insert(self.open.partition_point(|other| other.watermark() <= split.watermark()), split);
+    }
+
+    /// The least watermark of the files that are not open.
+    fn next_watermark(&self) -> Option<i64> {
+        self.unopened.last().map(|next| next.watermark.unwrap_or(i64::MIN))
+    }
+
+    /// Opens the next file if it is the furthest behind, or if the others have nothing. So without
     /// event time, files are read one after another.
     fn open_next(&mut self) -> Result<()> {
-        let wanted = self.dry || self.open.first().is_none_or(|lowest| lowest.watermark() > i64::MIN);
-        if wanted
-            && self.open.len() < MAX_OPEN_SPLITS
-            && let Some(split) = self.unopened.next()
-        {
-            let clock = self.source.event_time.as_ref().map(|time| SplitClock::new(time, &self.io.context));
-            let reader = open_split(self.source, split, self.io)?;
-            self.open.insert(0, OpenSplit { reader, clock: clock.transpose()?, counted: Skipped::default() });
+        let Some(next) = self.next_watermark() else { return Ok(()) };
+        let wanted = self.dry || self.open.first().is_none_or(|lowest| lowest.watermark() > next);
+        if let Some(state) = self.unopened.pop_if(|_| wanted && self.open.len() < MAX_OPEN_FILES) {
+            self.enqueue(self.open(&state)?);
             self.dry = false;
         }
         Ok(())
@@ -110,11 +137,12 @@ impl Input for Splits<'_> {
         self.dry = read.is_none();
         let Some((split, rows)) = read else { return Ok(Progress::Waited) };
         if let Some(chunk) = rows {
-            self.open.insert(self.open.partition_point(|other| other.watermark() <= split.watermark()), split);
+            self.enqueue(split);
             output.chunk(chunk)?;
         }
-        if let Some(lowest) = self.open.first().filter(|_| self.unopened.len() == 0) {
-            output.watermark(lowest.watermark())?;
+        if let Some(lowest) = self.open.first().map(OpenSplit::watermark).into_iter().chain(self.next_watermark()).min()
+        {
+            output.watermark(lowest)?;
         }
         Ok(Progress::Fed)
     }
@@ -122,29 +150,12 @@ impl Input for Splits<'_> {
     fn is_dry(&self) -> bool {
         self.dry
     }
-}
 
-pub struct Values<'a> {
-    rows: &'a [Vec<Value>],
-    columns: &'a [Field],
-}
-
-impl<'a> Values<'a> {
-    pub fn new(rows: &'a [Vec<Value>], columns: &'a [Field]) -> Self {
-        Self { rows, columns }
-    }
-}
-
-impl Input for Values<'_> {
-    fn feed(&mut self, output: &mut dyn Output, _: Option<Instant>) -> Result<Progress> {
-        let column = |(at, field): (usize, &Field)| {
-            Value::to_array(&self.rows.iter().map(|row| row[at].clone()).collect::<Vec<_>>(), &field.ty)
-        };
-        output.chunk(Chunk::new(self.columns.iter().enumerate().map(column).collect(), self.rows.len()))?;
-        Ok(Progress::Ended)
-    }
-
-    fn is_dry(&self) -> bool {
-        false
+    fn splits(&self) -> Vec<SplitState> {
+        let open = self.open.iter().map(|open| SplitState {
+            split: open.reader.position(),
+            watermark: Some(open.watermark()).filter(|watermark| *watermark > i64::MIN),
+        });
+        open.chain(self.unopened.iter().rev().cloned()).filter(|state| !state.split.is_spent()).collect()
     }
 }

@@ -6,8 +6,7 @@ use std::net::TcpListener;
 
 use fuseline_expr::{AggregateCall, Expr, Type, TypeKind, build};
 use fuseline_plan::{
-    EventTime, JobOperator, Operation, Partitioning, Phase, Sink, Watermark, Window, WindowAggregate, WindowShape,
-    WindowTime,
+    EventTime, JobOperator, Operation, Partitioning, Phase, Watermark, Window, WindowAggregate, WindowShape, WindowTime,
 };
 
 use super::Cluster;
@@ -28,7 +27,7 @@ fn check(partitioning: Partitioning, senders: u32, receivers: u32, rows: &[i64],
     }
 }
 
-fn sorted(mut rows: Vec<i64>) -> Vec<i64> {
+pub fn sorted(mut rows: Vec<i64>) -> Vec<i64> {
     rows.sort_unstable();
     rows
 }
@@ -85,7 +84,7 @@ fn a_shuffle_at_parallelism_64_runs_on_eight_workers() {
 }
 
 /// A source, and the listener that it will connect to.
-fn socket() -> (JobOperator, TcpListener) {
+pub fn socket() -> (JobOperator, TcpListener) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port().to_string();
     let options = [("connector", "socket"), ("hostname", "127.0.0.1"), ("port", &port), ("format", "csv")];
@@ -111,14 +110,14 @@ fn a_line_crosses_two_shuffles_without_waiting_for_the_timeout() {
 }
 
 /// COUNT(*) over tumbling windows.
-fn count(size: i64, time: WindowTime) -> JobOperator {
+pub fn count(size: i64, time: WindowTime) -> JobOperator {
     let window = Window { shape: WindowShape::Tumble { size }, offset: 0 };
     let calls: Vec<AggregateCall> = vec![build::aggregate("COUNT", Vec::new(), false, None).unwrap()];
     let aggregate = WindowAggregate { window, time, instants: false, keys: Vec::new(), calls, phase: Phase::Whole };
     operator("Count", Operation::WindowAggregate(aggregate), &[bigint(), timestamp(), timestamp(), timestamp()])
 }
 
-fn timestamp() -> Type {
+pub fn timestamp() -> Type {
     TypeKind::Timestamp(3).nullable()
 }
 
@@ -153,17 +152,4 @@ fn unread_files_hold_time_back_and_subtasks_without_any_do_not() {
         cluster.await_success(&job);
         assert_eq!(cluster.collected(job.task(1, 0), 0), [files * 60; 5]);
     }
-}
-
-#[test]
-fn a_file_sink_commits_at_the_end() {
-    let folder = tempfile::tempdir().unwrap();
-    let options = [("connector", "filesystem"), ("path", folder.path().to_str().unwrap()), ("format", "csv")];
-    let sink = operator("Sink", Operation::Sink(Sink::Table(table(bigint(), &options))), &[bigint()]);
-    let mut cluster = Cluster::start(1);
-    let job = cluster.submit(graph(vec![vertex(1, &[], vec![values([4, 5]), sink])]));
-    cluster.await_success(&job);
-    let file = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap();
-    assert!(!file.file_name().to_str().unwrap().starts_with('.'));
-    assert_eq!(fs::read_to_string(file.path()).unwrap(), "4\n5\n");
 }

@@ -1,5 +1,6 @@
 //! Whole jobs on real TaskManagers, with the test as their jobmanager.
 
+mod checkpoints;
 mod graphs;
 mod jobs;
 mod lifecycle;
@@ -31,6 +32,9 @@ struct Cluster {
     /// The last that was heard of each task.
     reports: BTreeMap<TaskId, TaskReport>,
     results: BTreeMap<TaskId, Vec<Chunk>>,
+    /// How many rows of results have followed each barrier.
+    rows_after: BTreeMap<u64, usize>,
+    snapshots: BTreeMap<(TaskId, u64), fuseline_expr::Result<TaskSnapshot>>,
     /// Whether the client takes results.
     taking: bool,
     _runtime: Runtime,
@@ -64,7 +68,7 @@ impl Cluster {
         let start = |number: usize| {
             let config = TaskManagerConfig {
                 id: WorkerId(format!("w{number}").into()),
-                slots: 100,
+                slots: 200,
                 memory: 1 << 34,
                 data_bind,
                 token: crate::Token::new("shared"),
@@ -76,8 +80,19 @@ impl Cluster {
             (worker, registration)
         };
         let (workers, registrations) = (0..workers).map(start).unzip();
-        let (reports, results) = Default::default();
-        Self { workers, registrations, messages, allocated: 0, reports, results, taking: true, _runtime: runtime }
+        let (reports, results, rows_after, snapshots) = Default::default();
+        Self {
+            workers,
+            registrations,
+            messages,
+            allocated: 0,
+            reports,
+            results,
+            rows_after,
+            snapshots,
+            taking: true,
+            _runtime: runtime,
+        }
     }
 
     fn worker(&self, id: &WorkerId) -> &TaskManager {
@@ -106,9 +121,16 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        let deployment =
-            Deployment { graph: job.graph.clone(), slots: job.slots.clone(), tasks: vec![TaskSpec { id, splits }] };
-        self.worker(&job.location(id).worker).handle(ToWorker::Deploy(deployment));
+        self.deploy_spec(job, TaskSpec { id, splits, restore: None });
+    }
+
+    fn deploy_spec(&self, job: &Job, task: TaskSpec) {
+        let worker = self.worker(&job.location(task.id).worker);
+        worker.handle(ToWorker::Deploy(Deployment {
+            graph: job.graph.clone(),
+            slots: job.slots.clone(),
+            tasks: vec![task],
+        }));
     }
 
     fn submit(&mut self, graph: JobGraph) -> Job {
@@ -128,8 +150,13 @@ impl Cluster {
             FromWorker::Heartbeat(report) => {
                 self.reports.extend(report.tasks.iter().map(|task| (task.id, task.clone())))
             }
-            FromWorker::Rows { task, chunk } => {
-                self.results.entry(*task).or_default().push(wire::decode(chunk).unwrap());
+            FromWorker::Snapshot { task, checkpoint, outcome } => {
+                assert!(self.snapshots.insert((*task, *checkpoint), outcome.clone()).is_none());
+            }
+            FromWorker::Rows { task, chunk, after } => {
+                let chunk = wire::decode(chunk).unwrap();
+                *self.rows_after.entry(*after).or_default() += chunk.rows;
+                self.results.entry(*task).or_default().push(chunk);
                 if self.taking {
                     self.broadcast(ToWorker::RowsTaken(*task));
                 }

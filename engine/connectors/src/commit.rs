@@ -1,0 +1,77 @@
+//! The second phase of writing a table: hidden files become visible.
+//!
+//! Invariant: a visible file is whole and never changes, and it has one name however often its commit
+//! is run. Checkpoints store commits as JSON (see `docs/state-format.md`), so their names are for ever.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use fuseline_expr::{Fault, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::filesystem::io_fault;
+
+/// Output that is durable but still hidden.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Commit {
+    pub(crate) hidden: PathBuf,
+    pub(crate) visible: PathBuf,
+    /// If the file was still being written, how many of its bytes count.
+    pub(crate) length: Option<u64>,
+}
+
+/// What a commit means whose file is there under neither of its names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Missing {
+    /// Rows were lost: nobody has run the commit before.
+    IsLost,
+    /// It was run before, perhaps long ago, and the output has been taken away since.
+    WasCommitted,
+}
+
+/// Makes prepared output visible, durably. Doing so again changes nothing.
+pub fn commit(commits: &[Commit], missing: Missing) -> Result<()> {
+    let mut folders = BTreeSet::new();
+    for commit in commits {
+        match commit.publish() {
+            Ok(()) => folders.extend(commit.visible.parent()),
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(io_fault("commit", &commit.hidden, error)),
+            Err(_) if missing == Missing::WasCommitted => {}
+            Err(_) => {
+                return Err(Fault::input(format!("cannot commit {}: it is gone", commit.hidden.display())).advise(
+                    "leave a sink's hidden files alone, and give the jobmanager and all workers the same filesystem",
+                ));
+            }
+        }
+    }
+    folders.into_iter().try_for_each(sync)?;
+    // Only now is a copy sure to outlive its original. One that stays behind is hidden from readers.
+    commits.iter().filter(|commit| commit.length.is_some()).for_each(|commit| _ = fs::remove_file(&commit.hidden));
+    Ok(())
+}
+
+impl Commit {
+    fn publish(&self) -> io::Result<()> {
+        if self.visible.try_exists()? {
+            return Ok(());
+        }
+        let Some(length) = self.length else { return fs::rename(&self.hidden, &self.visible) };
+        // It is copied rather than cut, as a worker that was given up for dead may still append to it.
+        let mut valid = File::open(&self.hidden)?.take(length);
+        let mut name = self.hidden.clone().into_os_string();
+        name.push(".copy");
+        let mut copy = File::create(&name)?;
+        if io::copy(&mut valid, &mut copy)? < length {
+            return Err(io::Error::other(format!("it is shorter than the {length} bytes that were written")));
+        }
+        copy.sync_data()?;
+        fs::rename(name, &self.visible)
+    }
+}
+
+/// Waits until a file's bytes, or a folder's names, are on the disk.
+pub(crate) fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).map_err(|error| io_fault("write", path, error))
+}

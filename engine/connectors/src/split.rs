@@ -1,0 +1,181 @@
+//! Splits: the parts of a table's input, and how they are shared among subtasks.
+//!
+//! Checkpoints store these types as JSON (see `docs/state-format.md`), so their names are for ever.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fmt;
+
+use fuseline_expr::Fault;
+use serde::{Deserialize, Serialize};
+
+/// What is still to be read of one part of a table's input.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Split(pub(crate) Place);
+
+/// A split as a checkpoint holds it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SplitState {
+    pub split: Split,
+    /// What the rows that were read from it have set, in milliseconds.
+    pub watermark: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Place {
+    File(FilePart),
+    Generated(RowNumbers),
+    /// A socket has no position: what was read cannot be read again.
+    Socket,
+    /// The rows of a VALUES clause from this one on, counted from 0.
+    Values {
+        next: usize,
+    },
+}
+
+/// The records of a file that start in `start..end`. Both are record boundaries.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct FilePart {
+    pub path: String,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// The generated rows `next`, `next + step` and so on, below `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct RowNumbers {
+    pub next: u64,
+    pub step: u64,
+    pub end: Option<u64>,
+}
+
+impl Split {
+    /// The rows of a VALUES clause, from number `next` on.
+    pub fn values(next: usize) -> Self {
+        Self(Place::Values { next })
+    }
+
+    /// The number that [`values`](Self::values) was given.
+    pub fn next_value(&self) -> Option<usize> {
+        if let Place::Values { next } = self.0 { Some(next) } else { None }
+    }
+
+    /// A file ends and is costly to hold open, so it can wait for its turn. Other splits cannot.
+    pub fn is_file(&self) -> bool {
+        matches!(self.0, Place::File(_))
+    }
+
+    /// Whether it is known to have no more rows.
+    pub fn is_spent(&self) -> bool {
+        match &self.0 {
+            Place::File(part) => part.start >= part.end,
+            Place::Generated(numbers) => numbers.end.is_some_and(|end| numbers.next >= end),
+            Place::Socket | Place::Values { .. } => false,
+        }
+    }
+
+    /// How much work it is, compared with the other splits of its table.
+    fn weight(&self) -> u64 {
+        match &self.0 {
+            Place::File(part) => part.end.saturating_sub(part.start),
+            Place::Generated(numbers) => u64::MAX / numbers.step.max(1),
+            Place::Socket | Place::Values { .. } => 1,
+        }
+    }
+
+    /// Gives away every other row, if the rows are generated.
+    fn halve(&mut self) -> Option<Self> {
+        let Place::Generated(numbers) = &mut self.0 else { return None };
+        let (next, step) = (numbers.next.checked_add(numbers.step)?, numbers.step.checked_mul(2)?);
+        numbers.step = step;
+        Some(Self(Place::Generated(RowNumbers { next, ..*numbers })))
+    }
+}
+
+impl From<Split> for SplitState {
+    fn from(split: Split) -> Self {
+        Self { split, watermark: None }
+    }
+}
+
+impl Place {
+    pub(crate) fn foreign(&self) -> Fault {
+        Fault::input(format!("the saved position in {} is that of another connector", Split(self.clone())))
+            .advise("give the table another name, so that it is read from its start")
+    }
+}
+
+/// Names the split for a user.
+impl fmt::Display for Split {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match &self.0 {
+            Place::File(part) => &part.path,
+            Place::Generated(_) => "the generated rows",
+            Place::Socket => "the socket",
+            Place::Values { .. } => "the constant rows",
+        })
+    }
+}
+
+/// Shares out one source's splits: a list, perhaps empty, for each subtask.
+///
+/// Each split, heaviest first, goes to the subtask that has least, or to the first of those. Generated
+/// rows are divided until every subtask has some. A subtask's files are in the order of their paths.
+pub fn deal(splits: Vec<SplitState>, parallelism: u32) -> Vec<Vec<SplitState>> {
+    let mut hands = vec![Vec::new(); parallelism.max(1) as usize];
+    let weighed = |state: SplitState| (state.split.weight(), Reverse(state));
+    let mut heaviest: BinaryHeap<_> = splits.into_iter().map(weighed).collect();
+    for _ in heaviest.len()..hands.len() {
+        let Some((_, Reverse(mut state))) = heaviest.pop() else { break };
+        let half = state.split.halve().map(|split| SplitState { split, watermark: state.watermark });
+        heaviest.extend(half.into_iter().chain([state]).map(weighed));
+    }
+    let mut lightest: BinaryHeap<_> = (0..hands.len()).map(|hand| Reverse((0, hand))).collect();
+    while let Some(((weight, Reverse(state)), Reverse((load, hand)))) = heaviest.pop().zip(lightest.pop()) {
+        hands[hand].push(state);
+        lightest.push(Reverse((load + u128::from(weight), hand)));
+    }
+    hands.iter_mut().for_each(|hand| hand.sort());
+    hands
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(path: &str, start: u64, end: u64) -> SplitState {
+        Split(Place::File(FilePart { path: path.into(), start, end })).into()
+    }
+
+    #[test]
+    fn the_stored_shape_never_changes() {
+        let generated = Split(Place::Generated(RowNumbers { next: 7, step: 2, end: None }));
+        for (state, stored) in [
+            (file("/a", 4, 9), r#"{"split":{"file":{"path":"/a","start":4,"end":9}},"watermark":null}"#),
+            (
+                SplitState { split: generated, watermark: Some(-5) },
+                r#"{"split":{"generated":{"next":7,"step":2,"end":null}},"watermark":-5}"#,
+            ),
+            (Split(Place::Socket).into(), r#"{"split":"socket","watermark":null}"#),
+            (Split::values(3).into(), r#"{"split":{"values":{"next":3}},"watermark":null}"#),
+        ] {
+            assert_eq!(serde_json::to_string(&state).unwrap(), stored);
+            assert_eq!(serde_json::from_str::<SplitState>(stored).unwrap(), state);
+        }
+    }
+
+    #[test]
+    fn files_are_dealt_by_what_is_left_of_them() {
+        let (a, b, c) = (file("a", 97, 100), file("b", 0, 9), file("c", 0, 5));
+        assert_eq!(deal(vec![c.clone(), b.clone(), a.clone()], 2), [vec![b], vec![a, c]]);
+    }
+
+    #[test]
+    fn a_lone_split_goes_to_the_first_subtask() {
+        let values = SplitState::from(Split::values(1));
+        assert_eq!(deal(vec![values.clone()], 3), [vec![values], vec![], vec![]]);
+        assert_eq!(deal(Vec::new(), 2), [[], []]);
+    }
+}

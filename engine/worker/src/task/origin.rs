@@ -1,0 +1,71 @@
+//! The input of a task that has none before it. This is where barriers enter the stream.
+
+use std::time::Instant;
+
+use fuseline_expr::Result;
+use fuseline_operators::Output;
+
+use super::{Assignment, Task};
+use crate::input::{Input, Progress};
+use crate::meter::Activity;
+use crate::protocol::{BarrierKind, SplitState};
+
+pub struct Origin<'a> {
+    task: &'a Task,
+    /// Without any, the task ends before it can answer a barrier. So no checkpoint takes an operator
+    /// for unfinished only because of a subtask that had nothing to emit.
+    rows: Option<Box<dyn Input + 'a>>,
+    /// The checkpoint that has stopped it, unless that has been abandoned since.
+    stopped_by: Option<u64>,
+    paused: bool,
+}
+
+impl<'a> Origin<'a> {
+    pub fn new(task: &'a Task, rows: Option<Box<dyn Input + 'a>>) -> Self {
+        Self { task, rows, stopped_by: None, paused: false }
+    }
+
+    fn pause_if_due(&mut self) {
+        let Assignment { id, graph, control, .. } = &self.task.assignment;
+        let Some(limit) = graph.settings.pause_after_rows.filter(|_| !self.paused) else { return };
+        control.meter.record(|metrics| {
+            self.paused = metrics.operators[0].rows_in >= limit;
+            metrics.paused = self.paused;
+        });
+        if self.paused {
+            self.task.table.lock().report(*id);
+        }
+    }
+
+    fn is_halted(&self) -> bool {
+        self.paused || self.stopped_by.is_some()
+    }
+}
+
+impl Input for Origin<'_> {
+    fn feed(&mut self, output: &mut dyn Output, until: Option<Instant>) -> Result<Progress> {
+        let (control, halted) = (&self.task.assignment.control, self.is_halted());
+        let Some(rows) = &mut self.rows else { return Ok(Progress::Ended) };
+        if let Some(barrier) = control.take_trigger() {
+            self.stopped_by = matches!(barrier.kind, BarrierKind::Stop { .. }).then_some(barrier.id);
+            return Ok(Progress::Barrier(barrier));
+        }
+        if !halted {
+            let progress = rows.feed(output, until)?;
+            self.pause_if_due();
+            return Ok(progress);
+        }
+        if self.stopped_by.take_if(|stop| control.is_abandoned(*stop)).is_none() {
+            control.wait(Activity::Idle, until)?;
+        }
+        Ok(Progress::Waited)
+    }
+
+    fn is_dry(&self) -> bool {
+        self.is_halted() || self.rows.as_ref().is_none_or(|rows| rows.is_dry())
+    }
+
+    fn splits(&self) -> Vec<SplitState> {
+        self.rows.as_ref().map(|rows| rows.splits()).unwrap_or_default()
+    }
+}

@@ -26,7 +26,9 @@ pub struct SplitState {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Place {
     File(FilePart),
-    Generated(RowNumbers),
+    /// All of a subtask's generated rows. They come in the order of their numbers, whatever rescaling
+    /// has brought together, so that time which is computed from a sequence never goes back.
+    Generated(Vec<RowNumbers>),
     /// A socket has no position: what was read cannot be read again.
     Socket,
     /// The rows of a VALUES clause from this one on, counted from 0.
@@ -51,6 +53,17 @@ pub(crate) struct RowNumbers {
     pub end: Option<u64>,
 }
 
+impl RowNumbers {
+    pub fn is_spent(&self) -> bool {
+        self.next >= self.end.unwrap_or(u64::MAX)
+    }
+
+    /// Its part of all the table's rows, and so of the table's rate.
+    pub fn share(&self) -> f64 {
+        1.0 / self.step as f64
+    }
+}
+
 impl Split {
     /// The rows of a VALUES clause, from number `next` on.
     pub fn values(next: usize) -> Self {
@@ -62,16 +75,11 @@ impl Split {
         if let Place::Values { next } = self.0 { Some(next) } else { None }
     }
 
-    /// A file ends and is costly to hold open, so it can wait for its turn. Other splits cannot.
-    pub fn is_file(&self) -> bool {
-        matches!(self.0, Place::File(_))
-    }
-
     /// Whether it is known to have no more rows.
     pub fn is_spent(&self) -> bool {
         match &self.0 {
             Place::File(part) => part.start >= part.end,
-            Place::Generated(numbers) => numbers.end.is_some_and(|end| numbers.next >= end),
+            Place::Generated(series) => series.iter().all(RowNumbers::is_spent),
             Place::Socket | Place::Values { .. } => false,
         }
     }
@@ -80,17 +88,37 @@ impl Split {
     fn weight(&self) -> u64 {
         match &self.0 {
             Place::File(part) => part.end.saturating_sub(part.start),
-            Place::Generated(numbers) => u64::MAX / numbers.step.max(1),
+            Place::Generated(series) => (series.iter().map(RowNumbers::share).sum::<f64>() * u64::MAX as f64) as u64,
             Place::Socket | Place::Values { .. } => 1,
         }
     }
 
     /// Gives away every other row, if the rows are generated.
     fn halve(&mut self) -> Option<Self> {
-        let Place::Generated(numbers) = &mut self.0 else { return None };
+        let Place::Generated(series) = &mut self.0 else { return None };
+        let numbers = series.first_mut()?;
         let (next, step) = (numbers.next.checked_add(numbers.step)?, numbers.step.checked_mul(2)?);
         numbers.step = step;
-        Some(Self(Place::Generated(RowNumbers { next, ..*numbers })))
+        Some(Self(Place::Generated(vec![RowNumbers { next, ..*numbers }])))
+    }
+}
+
+impl SplitState {
+    /// A split for each series of generated rows. Any other stays as it is.
+    fn take_apart(self) -> Vec<Self> {
+        let Place::Generated(series) = &self.split.0 else { return vec![self] };
+        let alone = |numbers: &RowNumbers| Self { split: Split(Place::Generated(vec![*numbers])), ..self };
+        series.iter().map(alone).collect()
+    }
+
+    /// Takes over the rows of `other`, if both are generated.
+    fn absorb(&mut self, other: &mut Self) -> bool {
+        let (Place::Generated(series), Place::Generated(more)) = (&mut self.split.0, &mut other.split.0) else {
+            return false;
+        };
+        series.append(more);
+        self.watermark = self.watermark.min(other.watermark);
+        true
     }
 }
 
@@ -126,7 +154,7 @@ impl fmt::Display for Split {
 pub fn deal(splits: Vec<SplitState>, parallelism: u32) -> Vec<Vec<SplitState>> {
     let mut hands = vec![Vec::new(); parallelism.max(1) as usize];
     let weighed = |state: SplitState| (state.split.weight(), Reverse(state));
-    let mut heaviest: BinaryHeap<_> = splits.into_iter().map(weighed).collect();
+    let mut heaviest: BinaryHeap<_> = splits.into_iter().flat_map(SplitState::take_apart).map(weighed).collect();
     for _ in heaviest.len()..hands.len() {
         let Some((_, Reverse(mut state))) = heaviest.pop() else { break };
         let half = state.split.halve().map(|split| SplitState { split, watermark: state.watermark });
@@ -137,7 +165,10 @@ pub fn deal(splits: Vec<SplitState>, parallelism: u32) -> Vec<Vec<SplitState>> {
         hands[hand].push(state);
         lightest.push(Reverse((load + u128::from(weight), hand)));
     }
-    hands.iter_mut().for_each(|hand| hand.sort());
+    for hand in &mut hands {
+        hand.sort();
+        hand.dedup_by(|later, earlier| earlier.absorb(later));
+    }
     hands
 }
 
@@ -151,12 +182,12 @@ mod tests {
 
     #[test]
     fn the_stored_shape_never_changes() {
-        let generated = Split(Place::Generated(RowNumbers { next: 7, step: 2, end: None }));
+        let generated = Split(Place::Generated(vec![RowNumbers { next: 7, step: 2, end: None }]));
         for (state, stored) in [
             (file("/a", 4, 9), r#"{"split":{"file":{"path":"/a","start":4,"end":9}},"watermark":null}"#),
             (
                 SplitState { split: generated, watermark: Some(-5) },
-                r#"{"split":{"generated":{"next":7,"step":2,"end":null}},"watermark":-5}"#,
+                r#"{"split":{"generated":[{"next":7,"step":2,"end":null}]},"watermark":-5}"#,
             ),
             (Split(Place::Socket).into(), r#"{"split":"socket","watermark":null}"#),
             (Split::values(3).into(), r#"{"split":{"values":{"next":3}},"watermark":null}"#),

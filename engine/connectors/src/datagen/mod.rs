@@ -4,6 +4,7 @@
 //! its row's number, so a split needs to remember only the next one.
 
 mod field;
+mod numbers;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use crate::source::Readable;
 use crate::split::{Place, RowNumbers};
 use crate::{IoContext, Read, Skipped, Split, SplitReader};
 use field::{Draw, Generator};
+use numbers::Numbers;
 
 /// A chunk has fewer rows if they would be larger than this.
 const CHUNK_BYTES: u64 = 4 << 20;
@@ -61,24 +63,25 @@ impl Readable for Datagen {
 
     fn splits(&self, _: &Source, parallelism: usize) -> Result<Vec<Place>> {
         let (step, end) = (parallelism as u64, self.rows);
-        Ok((0..step).map(|next| Place::Generated(RowNumbers { next, step, end })).collect())
+        Ok((0..step).map(|next| Place::Generated(vec![RowNumbers { next, step, end }])).collect())
     }
 
     fn open(&self, source: &Source, place: &Place, io: &IoContext) -> Result<Box<dyn SplitReader>> {
-        let Place::Generated(numbers) = *place else { return Err(place.foreign()) };
+        let Place::Generated(series) = place else { return Err(place.foreign()) };
         // The table may have been shortened since the split was saved.
-        let numbers = RowNumbers { end: numbers.end.into_iter().chain(self.rows).min(), ..numbers };
+        let shorten =
+            |numbers: &RowNumbers| RowNumbers { end: numbers.end.into_iter().chain(self.rows).min(), ..*numbers };
         let read = || source.read.iter().map(|at| &self.fields[*at]);
         let row_bytes = read().map(|(_, generator)| generator.bytes()).sum::<u64>().max(1);
         Ok(Box::new(Generating {
             columns: read()
                 .map(|(field, generator)| (Column::new(field, TimestampStyle::Sql), generator.clone()))
                 .collect(),
-            numbers,
-            pace: Pace::new(self.rows_per_second, numbers),
+            numbers: Numbers::new(series.iter().map(shorten)),
+            pace: Pace::new(self.rows_per_second, series),
             opened: Instant::now(),
             batch_size: (io.batch_size as u64).min(CHUNK_BYTES / row_bytes).max(1),
-            random: fastrand::Rng::with_seed(fastrand::u64(..) ^ numbers.next),
+            random: fastrand::Rng::with_seed(fastrand::u64(..) ^ u64::from(io.subtask)),
             zone: io.context.zone.clone(),
         }))
     }
@@ -93,9 +96,10 @@ struct Pace {
 }
 
 impl Pace {
-    fn new(rows_per_second: u64, numbers: RowNumbers) -> Self {
-        let rate = rows_per_second as f64;
-        Self { interval: numbers.step as f64 / rate, due: (numbers.next % numbers.step) as f64 / rate }
+    fn new(rows_per_second: u64, series: &[RowNumbers]) -> Self {
+        let (rate, share) = (rows_per_second as f64, series.iter().map(RowNumbers::share).sum::<f64>());
+        let turn = series.iter().map(|numbers| numbers.next % numbers.step).min().unwrap_or(0);
+        Self { interval: 1.0 / (rate * share), due: turn as f64 / rate }
     }
 
     /// Takes the rows that are due at `now`, up to `most`.
@@ -110,7 +114,7 @@ impl Pace {
 
 struct Generating {
     columns: Vec<(Column, Generator)>,
-    numbers: RowNumbers,
+    numbers: Numbers,
     pace: Pace,
     opened: Instant,
     batch_size: u64,
@@ -120,34 +124,30 @@ struct Generating {
 
 impl SplitReader for Generating {
     fn read(&mut self, wait: Duration) -> Result<Read> {
-        let RowNumbers { next, step, end } = self.numbers;
-        let end = end.unwrap_or(u64::MAX);
-        if next >= end {
+        if self.numbers.is_empty() {
             return Ok(Read::End);
         }
         let early = Duration::from_secs_f64((self.pace.due - self.opened.elapsed().as_secs_f64()).max(0.0));
         if !early.is_zero() && !wait.is_zero() {
             std::thread::sleep(early.max(SHORTEST_SLEEP).min(wait));
         }
-        let rows =
-            self.pace.take(self.opened.elapsed().as_secs_f64(), self.batch_size.min((end - next).div_ceil(step)));
-        if rows == 0 {
+        let numbers = self.numbers.take(self.pace.take(self.opened.elapsed().as_secs_f64(), self.batch_size) as usize);
+        if numbers.is_empty() {
             return Ok(Read::Pending);
         }
-        self.numbers.next = next.saturating_add(rows.saturating_mul(step));
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let mut draw = Draw { random: &mut self.random, now, wall: self.zone.to_wall(now), text: String::new() };
         let mut columns = Vec::new();
         for (column, generator) in &mut self.columns {
-            column.begin(&Default::default(), rows as usize);
-            (0..rows).for_each(|row| generator.push(next + row * step, &mut draw, column));
+            column.begin(&Default::default(), numbers.len());
+            numbers.iter().for_each(|number| generator.push(*number, &mut draw, column));
             columns.push(column.finish()?);
         }
-        Ok(Read::Rows(Chunk::new(columns, rows as usize)))
+        Ok(Read::Rows(Chunk::new(columns, numbers.len())))
     }
 
     fn position(&self) -> Split {
-        Split(Place::Generated(self.numbers))
+        Split(Place::Generated(self.numbers.rest()))
     }
 
     fn skipped(&self) -> Skipped {

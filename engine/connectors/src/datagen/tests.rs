@@ -6,7 +6,7 @@ use fuseline_plan::Source;
 use super::{Pace, RowNumbers};
 use crate::split::Place;
 use crate::testing::{self, array, map, read_all, row};
-use crate::{Read, SplitState, deal, open_split, splits};
+use crate::{Read, Split, SplitState, deal, open_split, splits};
 
 fn source(kind: TypeKind, options: &[(&str, &str)]) -> Source {
     let required = [("connector", "datagen"), ("rows-per-second", "9223372036854775807")];
@@ -55,9 +55,9 @@ fn rescaling_keeps_each_row_and_the_rate_and_gives_every_subtask_a_share() {
             SplitState { split: reader.position(), watermark: Some(7) }
         };
         hands = deal(hands.concat().into_iter().map(&mut read_some).collect(), parallelism);
-        assert!(hands.iter().all(|hand| !hand.is_empty() && hand.iter().all(|state| state.watermark == Some(7))));
-        let share = |state: &SplitState| match state.split.0 {
-            Place::Generated(numbers) => 1.0 / numbers.step as f64,
+        assert!(hands.iter().all(|hand| hand.len() == 1 && hand[0].watermark == Some(7)));
+        let share = |state: &SplitState| match &state.split.0 {
+            Place::Generated(series) => series.iter().map(RowNumbers::share).sum(),
             _ => 0.0,
         };
         assert_eq!(hands.iter().flatten().map(share).sum::<f64>(), 1.0);
@@ -70,6 +70,17 @@ fn rescaling_keeps_each_row_and_the_rate_and_gives_every_subtask_a_share() {
     let mut numbers: Vec<i64> = rows.iter().map(|row| row.parse().unwrap()).collect();
     numbers.sort_unstable();
     assert_eq!(numbers, (0..1000).collect::<Vec<_>>());
+}
+
+#[test]
+fn rows_that_a_rescale_brings_together_come_in_order_and_at_their_joint_rate() {
+    let series = [(6, 2), (1, 4), (3, 4)].map(|(next, step)| RowNumbers { next, step, end: Some(10) });
+    let saved = |(numbers, watermark)| SplitState { split: Split(Place::Generated(vec![numbers])), watermark };
+    let joint = deal(series.into_iter().zip([Some(4), Some(-3), Some(0)]).map(saved).collect(), 1).concat().remove(0);
+    assert_eq!(joint.watermark, Some(-3));
+    let rows = testing::read_with_restarts(&sequence(TypeKind::Int, "0", "9"), joint.split);
+    assert_eq!(rows, ["1", "3", "5", "6", "7", "8", "9"]);
+    assert_eq!(Pace::new(10, &series).interval, 0.1);
 }
 
 #[test]
@@ -104,7 +115,7 @@ fn every_type_has_values() {
 #[test]
 fn the_rate_is_that_of_all_splits_together() {
     let rows_by = |next, seconds: u32| {
-        let mut pace = Pace::new(10, RowNumbers { next, step: 4, end: None });
+        let mut pace = Pace::new(10, &[RowNumbers { next, step: 4, end: None }]);
         (0..seconds * 100).map(|tick| pace.take(f64::from(tick) / 100.0, 1_000)).sum::<u64>()
     };
     assert_eq!((0..4).map(|next| rows_by(next, 3)).sum::<u64>(), 30);

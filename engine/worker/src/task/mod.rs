@@ -151,7 +151,7 @@ impl Task {
         let head = &self.assignment.vertex().operators[0];
         let rows: Option<Box<dyn Input>> = match &head.operation {
             Operation::Source(source) if !splits.is_empty() => {
-                Some(Box::new(Splits::new(source, splits, io, &control.meter)?))
+                Some(Box::new(Splits::new(source, splits, io, &control.meter)))
             }
             Operation::Values(rows) if io.subtask == 0 && !self.assignment.had_finished(head) => {
                 Some(Box::new(Values::new(rows, &head.columns, splits, io.batch_size)))

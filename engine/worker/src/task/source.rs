@@ -15,7 +15,7 @@ use crate::input::{Input, Progress};
 use crate::meter::{Activity, Meter};
 
 /// Each costs a descriptor and a read buffer.
-const MAX_OPEN_FILES: usize = 16;
+const MAX_OPEN_SPLITS: usize = 16;
 /// A reader cannot be woken, so this is how long a cancel or a trigger may go unnoticed.
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
 
@@ -63,20 +63,12 @@ impl OpenSplit {
 }
 
 impl<'a> Splits<'a> {
-    pub fn new(source: &'a Source, splits: &[SplitState], io: &'a IoContext, meter: &'a Meter) -> Result<Self> {
-        let mut this = Self { source, io, meter, unopened: Vec::new(), open: Vec::new(), dry: false };
-        for SplitState { split, watermark } in splits {
-            // The table may have lost its watermark since the split was saved.
-            let state = SplitState { split: split.clone(), watermark: source.event_time.as_ref().and(*watermark) };
-            if split.is_file() {
-                this.unopened.push(state);
-            } else {
-                this.enqueue(this.open(&state)?);
-            }
-        }
-        this.unopened.reverse();
-        this.unopened.sort_by_key(|state| Reverse(state.watermark));
-        Ok(this)
+    pub fn new(source: &'a Source, splits: &[SplitState], io: &'a IoContext, meter: &'a Meter) -> Self {
+        let mut unopened: Vec<_> = splits.iter().rev().cloned().collect();
+        // The table may have lost its watermark since the splits were saved.
+        unopened.iter_mut().filter(|_| source.event_time.is_none()).for_each(|state| state.watermark = None);
+        unopened.sort_by_key(|state| Reverse(state.watermark));
+        Self { source, io, meter, unopened, open: Vec::new(), dry: false }
     }
 
     fn open(&self, state: &SplitState) -> Result<OpenSplit> {
@@ -92,17 +84,17 @@ impl<'a> Splits<'a> {
         self.open.insert(self.open.partition_point(|other| other.watermark() <= split.watermark()), split);
     }
 
-    /// The least watermark of the files that are not open.
+    /// The least watermark of the splits that are not open.
     fn next_watermark(&self) -> Option<i64> {
         self.unopened.last().map(|next| next.watermark.unwrap_or(i64::MIN))
     }
 
-    /// Opens the next file if it is the furthest behind, or if the others have nothing. So without
+    /// Opens the next split if it is the furthest behind, or if the others have nothing. So without
     /// event time, files are read one after another.
     fn open_next(&mut self) -> Result<()> {
         let Some(next) = self.next_watermark() else { return Ok(()) };
         let wanted = self.dry || self.open.first().is_none_or(|lowest| lowest.watermark() > next);
-        if let Some(state) = self.unopened.pop_if(|_| wanted && self.open.len() < MAX_OPEN_FILES) {
+        if let Some(state) = self.unopened.pop_if(|_| wanted && self.open.len() < MAX_OPEN_SPLITS) {
             self.enqueue(self.open(&state)?);
             self.dry = false;
         }

@@ -133,16 +133,25 @@ fn windows_over_a_sequence_are_whole_through_every_rescale() {
 }
 
 #[test]
-fn none_of_many_endless_splits_on_one_subtask_starves() {
-    let (mut cluster, folder) = (Cluster::start(1), tempdir().unwrap());
-    let Operation::Source(table) = endless().operation else { panic!("not a source") };
-    let before = fuseline_connectors::splits(&table, 64).unwrap().concat();
-    let saved = TaskSnapshot { splits: before.clone(), ..TaskSnapshot::default() };
-    let alone = pausing(6400, graph(vec![vertex(1, &[], vec![endless()])]));
-    let job = cluster.restore(alone, &[saved], folder.path(), &[]);
+fn more_half_read_files_than_can_be_open_lose_no_row_on_one_subtask() {
+    let (mut cluster, input, folder) = (Cluster::start(1), tempdir().unwrap(), tempdir().unwrap());
+    let rows: String = (0..120).map(|second| format!("2024-01-01 00:0{}:{:02}\n", second / 60, second % 60)).collect();
+    (0..40).for_each(|file| fs::write(input.path().join(format!("{file}.csv")), &rows).unwrap());
+    let options = [("connector", "filesystem"), ("path", input.path().to_str().unwrap()), ("format", "csv")];
+    let time = EventTime { computed: None, watermark: Watermark { column: 0, expr: Expr::column(0, timestamp()) } };
+    let minutes = |parallelism| {
+        graph(vec![
+            vertex(parallelism, &[], vec![source(table(timestamp(), &options), Some(time.clone()))]),
+            vertex(1, &[(0, Partitioning::Global)], vec![count(60_000, WindowTime::Event(0)), collect()]),
+        ])
+    };
+    let job = cluster.submit(pausing(50, minutes(30)));
     cluster.await_pause(&job);
-    let after = cluster.checkpoint(&job, barrier(1, STOP, folder.path())).remove(0).splits;
-    assert!(after.len() == 64 && after.iter().all(|split| !before.contains(split)));
+    let saved = cluster.checkpoint(&job, barrier(1, STOP, folder.path()));
+    assert_eq!(saved.iter().flat_map(|task| &task.splits).filter(|state| state.watermark.is_some()).count(), 30);
+    let job = cluster.restore(minutes(1), &saved, folder.path(), &[]);
+    cluster.await_success(&job);
+    assert_eq!(cluster.all_collected(&job), [2400; 2]);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_slot_has_one_holder_and_is_freed_after_its_tasks() {
     };
     cluster.until(|cluster| job.tasks().iter().all(|task| cluster.state(*task) == TaskState::Running));
     assert!(offer(&mut cluster, held) && !offer(&mut cluster, rival));
-    assert!(!offer(&mut cluster, Allocation { slot: 100, ..rival }));
+    assert!(!offer(&mut cluster, Allocation { slot: 200, ..rival }));
 
     cluster.broadcast(ToWorker::FreeSlots(vec![held.id]));
     while !matches!(cluster.receive(), FromWorker::SlotsFreed(_)) {}

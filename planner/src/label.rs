@@ -1,6 +1,6 @@
 //! What an operator is called, in plans and in messages.
 
-use fuseline_plan::{Annotations, Operation, Phase, RollingFunction, Sink};
+use fuseline_plan::{Annotations, Operation, Phase, Sink};
 
 /// The operator's `@name`, else its flow stage, else its kind. Two operators may share a label.
 pub fn label(operation: &Operation, annotations: &Annotations) -> String {
@@ -24,8 +24,7 @@ pub fn label(operation: &Operation, annotations: &Annotations) -> String {
     }
 }
 
-/// An aggregate and its final phase are of one kind, as they hold the same state. Kinds go into
-/// uids, so a kind that is renamed loses its saved state.
+/// An aggregate and its final phase are of one kind, as they hold the same state.
 pub fn kind(operation: &Operation) -> &'static str {
     match operation {
         Operation::Source(_) => "Source",
@@ -41,16 +40,5 @@ pub fn kind(operation: &Operation) -> &'static str {
         Operation::Rolling(_) => "Rolling",
         Operation::Sink(Sink::Table(_)) => "Sink",
         Operation::Sink(Sink::Collect) => "Collect",
-    }
-}
-
-/// As a flow script spells it.
-pub fn rolling_name(function: RollingFunction) -> &'static str {
-    match function {
-        RollingFunction::Sum => "sum",
-        RollingFunction::Min => "min",
-        RollingFunction::Max => "max",
-        RollingFunction::MinBy => "min_by",
-        RollingFunction::MaxBy => "max_by",
     }
 }

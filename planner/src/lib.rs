@@ -6,6 +6,7 @@
 
 mod explain;
 mod label;
+mod meaning;
 mod physical;
 mod rewrite;
 #[cfg(test)]
@@ -21,6 +22,6 @@ pub use explain::explain;
 pub fn plan(graph: &LogicalGraph, settings: &JobSettings, connectors: &dyn Connectors) -> Result<JobGraph, Diagnostic> {
     let zone = Zone::parse(&settings.time_zone)
         .map_err(|fault| Diagnostic { help: fault.advice, ..Diagnostic::new(fault.message) })?;
-    let graph = rewrite::optimize(graph.clone(), &Context { zone })?;
+    let graph = rewrite::optimize(meaning::identify(graph.clone(), &settings.time_zone), &Context { zone })?;
     physical::build(graph, settings, connectors)
 }

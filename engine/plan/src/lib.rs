@@ -17,7 +17,7 @@ pub use diagnostic::{Diagnostic, Span};
 pub use execution::{ExecutionGraph, Subtask, SubtaskId};
 pub use explain::{ExplainDetail, ExplainFormat};
 pub use job::{Compilation, JobEdge, JobGraph, JobOperator, JobSettings, ShipStrategy, Vertex, VertexId};
-pub use logical::{Annotations, Chaining, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
+pub use logical::{Annotations, Chaining, Identity, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
 pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,
     WindowAggregate, WindowAssign, WindowShape, WindowTime,

@@ -23,6 +23,17 @@ pub struct Node {
     pub annotations: Annotations,
     /// Where the script asks for it.
     pub span: Option<Span>,
+    /// The planner gives one to each source, sink and operator with state, before it rewrites anything.
+    pub identity: Option<Identity>,
+}
+
+/// What an operator means, as digests by which its saved state is found.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// Unless `@uid` gives another. Operators that mean the same have the same.
+    pub uid: String,
+    /// One for each column, if its state is saved by column.
+    pub columns: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +79,7 @@ pub enum Chaining {
 
 impl Node {
     pub fn new(kind: impl Into<NodeKind>, inputs: Vec<NodeId>, columns: Vec<Field>, span: Option<Span>) -> Self {
-        Self { kind: kind.into(), inputs, columns, annotations: Annotations::default(), span }
+        Self { kind: kind.into(), inputs, columns, annotations: Annotations::default(), span, identity: None }
     }
 
     pub fn operation(&self) -> Option<&Operation> {

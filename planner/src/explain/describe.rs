@@ -9,7 +9,7 @@ use fuseline_plan::{
 };
 
 use super::layout::{count, shorten};
-use crate::label::{label, rolling_name};
+use crate::label::label;
 
 /// The only table options that are shown, since any other may be a secret.
 const SHOWN_OPTIONS: [&str; 3] = ["format", "path", "hostname"];
@@ -47,7 +47,7 @@ impl Describer<'_> {
                 [vec![window], self.grouping(&aggregate.keys, &aggregate.calls, aggregate.phase)].concat()
             }
             Operation::Rolling(rolling) => {
-                let (function, column) = (rolling_name(rolling.function), &self.input[rolling.column].name);
+                let (function, column) = (rolling.function.canonical(), &self.input[rolling.column].name);
                 vec![format!("rolling {function}({column}) by {}", list(rolling.keys.iter().map(|key| self.sql(key))))]
             }
             Operation::Sink(Sink::Table(table)) => vec![location(table), format!("writes {}", names(self.output))],

@@ -48,7 +48,7 @@ pub(super) fn chain(operators: Vec<Operator>, settings: &JobSettings) -> Result<
             parent: parent.map(|(_, position)| position),
             columns: operator.columns.clone(),
             updates: operator.updates,
-            column_ids: Vec::new(),
+            column_ids: operator.identity.as_ref().map(|identity| identity.columns.clone()).unwrap_or_default(),
         });
     }
     Ok(vertices)

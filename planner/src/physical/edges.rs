@@ -15,7 +15,7 @@ pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic
     // For each node, the edges that a reader of it gets.
     let mut streams: Vec<Vec<Edge>> = Vec::with_capacity(graph.nodes.len());
     let mut added_edges = 0;
-    for Node { kind, inputs, columns, annotations, span } in graph.nodes {
+    for Node { kind, inputs, columns, annotations, span, identity } in graph.nodes {
         let mut edges = Vec::new();
         for (position, input) in inputs.into_iter().enumerate() {
             readers_left[input] -= 1;
@@ -29,7 +29,7 @@ pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic
         }
         match kind {
             NodeKind::Operation(operation) => {
-                operators.push(Operator { annotations, ..Operator::new(*operation, edges, columns, span) });
+                operators.push(Operator { annotations, identity, ..Operator::new(*operation, edges, columns, span) });
                 edges = vec![Edge { from: operators.len() - 1, requested: None }];
             }
             NodeKind::Union => edges.iter().for_each(|edge| widen(&mut operators[edge.from].columns, &columns)),

@@ -10,8 +10,8 @@ mod pre_aggregate;
 
 use fuseline_expr::Field;
 use fuseline_plan::{
-    Annotations, Connectors, Diagnostic, JobGraph, JobSettings, LogicalGraph, Operation, OptionError, Partitioning,
-    Sink, SinkTraits, SourceTraits, Span,
+    Annotations, Connectors, Diagnostic, Identity, JobGraph, JobSettings, LogicalGraph, Operation, OptionError,
+    Partitioning, Sink, SinkTraits, SourceTraits, Span,
 };
 
 /// An operator's position in the list, in which each follows its inputs.
@@ -24,6 +24,7 @@ struct Operator {
     inputs: Vec<Edge>,
     columns: Vec<Field>,
     annotations: Annotations,
+    identity: Option<Identity>,
     span: Option<Span>,
     connector: Connector,
     /// Set by [`changes`]: whether it emits retractions.
@@ -79,6 +80,7 @@ impl Operator {
             inputs,
             columns,
             annotations: Annotations::default(),
+            identity: None,
             span,
             connector: Connector::None,
             updates: false,

@@ -43,8 +43,7 @@ pub fn drop_identities(graph: LogicalGraph) -> LogicalGraph {
     })
 }
 
-/// Lets EXPLAIN show an aggregate's results under the aliases that a Calc gives them. Keys keep their
-/// names, which are part of its uid.
+/// Lets EXPLAIN show an aggregate's results under the aliases that a Calc gives them.
 fn name_results(aggregate: &mut Node, calc: &Calc, aliases: &[Field]) {
     let results = match aggregate.operation() {
         Some(Operation::Aggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),

@@ -36,6 +36,7 @@ pub fn prune_columns(mut graph: LogicalGraph) -> LogicalGraph {
             emits[..visible.len()].copy_from_slice(visible);
         }
         retain(&mut node.columns, &emits);
+        node.identity.iter_mut().for_each(|identity| retain(&mut identity.columns, &emits));
         emitted.push(emits);
         rebuilt.add(node)
     })

@@ -2,6 +2,7 @@
 
 mod explain;
 mod flow;
+mod identity;
 mod limits;
 mod rewrites;
 mod sql;

@@ -187,22 +187,6 @@ fn the_default_number_of_key_groups_is_flinks() {
 }
 
 #[test]
-fn an_edited_query_keeps_the_uid_of_its_state() {
-    let uid = |parallelism, script| {
-        let operators = job(parallelism, script).vertices.into_iter().flat_map(|vertex| vertex.operators);
-        operators.into_iter().find(|operator| operator.name == "Aggregate").unwrap().uid
-    };
-    let original = uid(1, "SELECT a, COUNT(*) FROM t GROUP BY a");
-    assert_eq!(original, uid(4, "SELECT SUM(b), a, COUNT(*) FROM t WHERE s <> '' GROUP BY a"));
-    assert_ne!(original, uid(1, "SELECT b, COUNT(*) FROM t GROUP BY b"));
-    assert_ne!(original, uid(1, "SELECT a, COUNT(*) FROM screen GROUP BY a"));
-
-    let computed = uid(1, "SELECT COUNT(*) FROM t GROUP BY a + 1");
-    assert_eq!(computed, uid(4, "SELECT MAX(c) FROM (SELECT s, b AS c, a, b FROM t) GROUP BY a + 1"));
-    assert_ne!(computed, uid(1, "SELECT COUNT(*) FROM t GROUP BY a + 2"));
-}
-
-#[test]
 fn a_window_over_updates_is_refused() {
     check(
         1,

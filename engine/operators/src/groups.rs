@@ -154,7 +154,8 @@ impl Groups {
         }
         let mut ids = Vec::new();
         for table in tables {
-            let entry_types = match self.call_ids.iter().position(|id| *id == table.name) {
+            let call = self.call_ids.iter().position(|id| *id == table.name);
+            let entry_types = match call {
                 Some(call) => self.accumulators.entry_types(call)?,
                 None if table.name == TABLE => Vec::new(),
                 None => continue,
@@ -164,10 +165,9 @@ impl Groups {
             let (scope_columns, entry_keys) = rest.split_at(scope_types.len());
             self.keys.intern(keys, table.rows, scopes(scope_columns).as_deref(), &mut ids)?;
             self.accumulators.grow(self.keys.id_limit());
-            if table.name == TABLE {
-                self.accumulators.restore_columns(&self.call_ids, table, &ids)?;
-            } else {
-                self.accumulators.restore_entries(&self.call_ids, table, entry_keys, &ids)?;
+            match call {
+                Some(call) => self.accumulators.restore_entries(call, table, entry_keys, &ids)?,
+                None => self.accumulators.restore_columns(&self.call_ids, table, &ids)?,
             }
             self.charge(0)?;
         }

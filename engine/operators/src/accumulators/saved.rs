@@ -17,6 +17,8 @@ use super::{Accumulators, Entries, State};
 
 /// The id of the count of rows, which comes before the operator's calls.
 pub const ROWS: &str = "rows";
+/// The one value of a call's own table.
+pub const COUNT: &str = "count";
 
 impl Accumulators {
     /// The columns of every call for some groups. `ids` has [`ROWS`] and each call's id.
@@ -41,13 +43,9 @@ impl Accumulators {
         save: &mut dyn FnMut(&str, Entries) -> Result<()>,
     ) -> Result<u64> {
         let mut live = 0;
-        for (at, ((_, state), id)) in self.calls.iter_mut().zip(ids).enumerate() {
+        for ((_, state), id) in self.calls.iter_mut().zip(ids) {
             let State::Own { accumulator, .. } = state else { continue };
-            if ids[..at].contains(id) {
-                accumulator.save_entries(extent, &mut |_| Ok(()))?;
-            } else {
-                live += accumulator.save_entries(extent, &mut |entries| save(id, entries))?;
-            }
+            live += accumulator.save_entries(extent, &mut |entries| save(id, entries))?;
         }
         Ok(live)
     }
@@ -87,27 +85,22 @@ impl Accumulators {
         Ok(())
     }
 
-    /// Takes back a piece of a call's own table, whose last keys are `entry_keys`.
+    /// Takes back a piece of a call's own table, whose last keys are `keys`.
     pub fn restore_entries(
         &mut self,
-        ids: &[String],
+        call: usize,
         table: &StateTable,
-        entry_keys: &[ArrayRef],
+        keys: &[ArrayRef],
         groups: &[u32],
     ) -> Result<()> {
+        let State::Own { accumulator, .. } = &mut self.calls[call].1 else { return Err(other_form()) };
         let counts = table.required(COUNT, &DataType::Int64)?;
-        for ((_, state), _) in self.calls.iter_mut().zip(ids).filter(|(_, id)| **id == table.name) {
-            let State::Own { accumulator, .. } = state else { continue };
-            accumulator.absorb(&[entry_keys, std::slice::from_ref(counts)].concat(), groups)?;
-        }
-        Ok(())
+        accumulator.absorb(&[keys, std::slice::from_ref(counts)].concat(), groups)
     }
 
     /// The types of the keys that tell apart one group's entries of a call.
     pub fn entry_types(&self, call: usize) -> Result<Vec<DataType>> {
-        let State::Own { accumulator, .. } = &self.calls[call].1 else {
-            return Err(Fault::input("a saved aggregate call has another form than the query needs"));
-        };
+        let State::Own { accumulator, .. } = &self.calls[call].1 else { return Err(other_form()) };
         Ok(accumulator.export(&[])?.keys.iter().map(|key| key.data_type().clone()).collect())
     }
 
@@ -124,8 +117,10 @@ impl Accumulators {
     }
 }
 
-/// The one value of a call's own table.
-pub const COUNT: &str = "count";
+fn other_form() -> Fault {
+    Fault::input("a saved aggregate call has another form than the query needs")
+        .advise("restore it with the query that saved it")
+}
 
 fn column_name(id: &str, part: usize) -> String {
     format!("{id}.{part}")

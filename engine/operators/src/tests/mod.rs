@@ -2,6 +2,8 @@
 
 mod aggregate;
 mod rows;
+mod snapshots;
+mod specs;
 mod stages;
 mod window;
 

@@ -12,6 +12,8 @@ mod manifest;
 mod reader;
 mod spec;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use file::StateFile;

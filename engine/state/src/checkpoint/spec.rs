@@ -80,7 +80,9 @@ pub fn compare(saved: &[StateSpec], wanted: &[StateSpec]) -> Vec<StateFate> {
         let resumes_midway = spec.retracted_by.iter().any(|uid| saved.iter().any(|old| old.uid == *uid));
         match left.remove(&*spec.uid) {
             Some(old) if old.shape != spec.shape => fates.push(spec.fate(None, Fate::Refused, &reshaped(old, spec))),
-            Some(old) if swapped(old, spec, wanted) => fates.push(spec.fate(None, Fate::Refused, SWAPPED)),
+            Some(old) if swapped(old, spec, wanted) || swapped(spec, old, saved) => {
+                fates.push(spec.fate(None, Fate::Refused, SWAPPED))
+            }
             Some(old) => fates.extend(compare_parts(old, spec)),
             None => fates.push(spec.starts_empty(None, resumes_midway, "nothing was saved under its uid")),
         }
@@ -99,11 +101,11 @@ fn reshaped(old: &StateSpec, new: &StateSpec) -> String {
     format!("it was saved as `{}` and is now `{}`; give it another uid to start it empty", old.shape, new.shape)
 }
 
-/// Whether the sinks that the state fed are now fed by a twin: an operator with the same digest.
-fn swapped(old: &StateSpec, new: &StateSpec, wanted: &[StateSpec]) -> bool {
-    let feeds_them = |spec: &StateSpec| spec.sinks.iter().any(|sink| old.sinks.contains(sink));
-    let is_twin = |spec: &StateSpec| spec.uid.split('-').take(2).eq(new.uid.split('-').take(2));
-    !feeds_them(new) && wanted.iter().any(|other| is_twin(other) && feeds_them(other))
+/// Whether the sinks of `one` are, in the job of `other`, fed only by a twin with the same digest.
+fn swapped(one: &StateSpec, other: &StateSpec, others_job: &[StateSpec]) -> bool {
+    let feeds_them = |spec: &StateSpec| spec.sinks.iter().any(|sink| one.sinks.contains(sink));
+    let is_twin = |spec: &StateSpec| spec.uid.split('-').take(2).eq(other.uid.split('-').take(2));
+    !feeds_them(other) && others_job.iter().any(|twin| is_twin(twin) && feeds_them(twin))
 }
 
 fn compare_parts(old: &StateSpec, new: &StateSpec) -> Vec<StateFate> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use fuseline_expr::{Fault, Result};
 use object_store::local::LocalFileSystem;
-use object_store::path::Path;
+use object_store::path::{Path, PathPart};
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutPayload};
 use pollster::block_on;
 
@@ -114,8 +114,10 @@ impl Storage {
         let _ = std::fs::remove_dir(&self.location);
     }
 
+    /// A name is taken as it is written, where the store would by default escape `%` and `#` in it.
     fn object(&self, name: &str) -> Path {
-        self.root.clone().join(name)
+        let part = |part| PathPart::parse(part).unwrap_or_else(|_| PathPart::from(part));
+        self.root.parts().chain(name.split('/').map(part)).collect()
     }
 
     fn failed(&self, verb: &str, name: &str, error: &Error) -> Fault {

@@ -7,7 +7,9 @@
 use std::collections::HashMap;
 
 use fuseline_expr::{AggregateCall, Expr, Field, Value};
-use fuseline_plan::{Identity, LogicalGraph, Node, NodeKind, Operation, Sink, Source, Table, Unnest, WindowTime};
+use fuseline_plan::{
+    Identity, Join, LogicalGraph, Node, NodeKind, Operation, Side, Sink, Source, Table, Unnest, WindowTime,
+};
 use xxhash_rust::xxh3::Xxh3;
 
 /// The options that say where a table's rows are. Others can change without loss of state.
@@ -55,6 +57,7 @@ fn identity(node: &Node, meaning: &Meaning) -> Option<Identity> {
         }
         Operation::Aggregate(_) => named("aggregate", &meaning.rows, &meaning.columns),
         Operation::WindowAggregate(_) => named("window", &meaning.rows, &meaning.columns),
+        Operation::Join(_) => named("join", &meaning.rows, &[]),
         Operation::Rolling(_) => named("rolling", &meaning.rows, &meaning.columns),
         Operation::Calc(_) | Operation::Unnest(_) | Operation::WindowAssign(_) => None,
     }
@@ -85,6 +88,7 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
             Meaning { rows: input().rows.clone(), columns: calc.projection.iter().map(|it| input().of(it)).collect() }
         }
         Operation::Watermark(_) => input().clone(),
+        Operation::Join(join) => of_join(join, inputs, columns.len()),
         Operation::Unnest(unnest) => of_unnest(unnest, columns.len(), input()),
         Operation::WindowAssign(assign) => {
             let window = digest(["window", &assign.window.canonical(), &input().time(assign.time)]);
@@ -126,6 +130,17 @@ fn of_union(inputs: &[&Meaning], width: usize) -> Meaning {
     let column = |at: usize| tagged(&["union"], inputs.iter().map(|input| input.columns[at].clone()));
     let rows = tagged(&["union"], inputs.iter().map(|input| input.rows.clone()));
     Meaning { rows, columns: (0..width).map(column).collect() }
+}
+
+fn of_join(join: &Join, inputs: &[&Meaning], width: usize) -> Meaning {
+    let of_side = |side: Side| inputs[side as usize].columns.iter().map(move |column| digest([side.name(), column]));
+    let pair = Meaning { rows: String::new(), columns: Side::BOTH.into_iter().flat_map(of_side).collect() };
+    let keys = join.keys.iter().flat_map(|key| [0, 1].map(|side| inputs[side].columns[key.columns[side]].clone()));
+    let tests = keys.chain(join.condition.iter().map(|condition| pair.of(condition)));
+    let rows = tagged(&["join", join.kind.canonical(), &inputs[0].rows, &inputs[1].rows], tests);
+    let mut columns: Vec<_> = join.emit.iter().map(|at| pair.columns[*at].clone()).collect();
+    columns.resize(width, digest(["mark", &rows]));
+    Meaning { rows, columns }
 }
 
 fn of_unnest(unnest: &Unnest, width: usize, input: &Meaning) -> Meaning {

@@ -69,7 +69,13 @@ fn registration(number: u32) -> Registration {
 
 fn all_to_all(parallelism: u32) -> Submission {
     let chain = |inputs| Vertex { operators: Vec::new(), parallelism, slot_sharing_group: "default".into(), inputs };
-    let edge = JobEdge { from: 0, from_operator: 0, partitioning: Partitioning::Rebalance, chain_break: String::new() };
+    let edge = JobEdge {
+        from: 0,
+        from_operator: 0,
+        side: Default::default(),
+        partitioning: Partitioning::Rebalance,
+        chain_break: String::new(),
+    };
     let vertices = vec![chain(Vec::new()), chain(vec![edge])];
     Submission::prepare(JobGraph { settings: JobSettings::default(), vertices, bounded: true }).unwrap()
 }

@@ -14,6 +14,7 @@ mod fault;
 mod fold;
 pub mod functions;
 pub mod spelling;
+mod terms;
 #[cfg(test)]
 mod tests;
 pub mod text;
@@ -27,6 +28,7 @@ pub use eval::Evaluator;
 pub use expr::{ArithmeticOp, CompareOp, Expr, ExprKind, MAX_DEPTH, STACK_BYTES, TimeField};
 pub use fault::{Fault, FaultKind, Result, TypeError};
 pub use fold::fold;
+pub use terms::as_keys;
 pub use types::{Field, Layout, Type, TypeKind, UNBOUNDED_LENGTH};
 pub use value::Value;
 pub use zone::{Context, Zone};

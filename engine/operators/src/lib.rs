@@ -3,6 +3,7 @@
 mod accumulators;
 mod aggregate;
 mod groups;
+mod join;
 mod operator;
 mod rolling;
 mod specs;

@@ -3,7 +3,7 @@
 //! Invariant: a chunk is processed before the watermark that its own rows caused, and an operator
 //! emits a row with an event time before any watermark that would make it late.
 
-use fuseline_expr::{Chunk, Context, Result};
+use fuseline_expr::{Chunk, Context, Fault, Result};
 use fuseline_jit::Options;
 use fuseline_plan::JobSettings;
 use fuseline_state::{Extent, MemoryBudget, Snapshot, StateTable};
@@ -12,12 +12,23 @@ use fuseline_state::{Extent, MemoryBudget, Snapshot, StateTable};
 pub trait Output {
     fn chunk(&mut self, chunk: Chunk) -> Result<()>;
     fn watermark(&mut self, watermark: i64) -> Result<()>;
+
+    /// Rows for the right input of a chain that starts with a join.
+    fn right_chunk(&mut self, _chunk: Chunk) -> Result<()> {
+        Err(no_right_input())
+    }
 }
 
 /// The defaults are those of an operator without state. Only `advance` is passed on by the operator
 /// itself; the task makes every other call on each stage in turn, parents first.
 pub trait Operator: Send {
     fn process(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()>;
+
+    /// Takes rows of a join's right input, as `process` takes those of its left. The watermark is
+    /// the least of both.
+    fn process_right(&mut self, _chunk: Chunk, _output: &mut dyn Output) -> Result<()> {
+        Err(no_right_input())
+    }
 
     /// Emits what is due, and passes the watermark on. `i64::MAX` is the end of time.
     fn advance(&mut self, watermark: i64, output: &mut dyn Output) -> Result<()> {
@@ -58,6 +69,10 @@ pub trait Operator: Send {
     fn restore(&mut self, _tables: &[StateTable]) -> Result<()> {
         Ok(())
     }
+}
+
+fn no_right_input() -> Fault {
+    Fault::internal("rows came for the right input of an operator that has only one")
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -88,6 +88,9 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
             let shape = format!("rolling {}{}", plan.function.canonical(), by(plan.keys.iter().map(|key| &key.ty)));
             StateSpec { role: StateRole::Rows, parts: columns(operator), ..plain(shape) }
         }
+        Operation::Join(plan) => {
+            StateSpec { role: StateRole::Rows, ..plain(crate::join::shape(plan, job.side_columns(place.0, place.1))) }
+        }
         Operation::Aggregate(_) | Operation::WindowAggregate(_) => return Ok(None),
         Operation::Calc(_) | Operation::Unnest(_) | Operation::WindowAssign(_) | Operation::Sink(_) => return Ok(None),
     }))

@@ -7,6 +7,7 @@ use fuseline_plan::{Calc, Compilation, JobGraph, Operation, Phase, VertexId};
 use crate::accumulators::Accumulators;
 use crate::aggregate::Aggregate;
 use crate::groups::{Grouping, types_of};
+use crate::join::Join;
 use crate::rolling::Rolling;
 use crate::unnest::Unnest;
 use crate::watermark::AssignWatermarks;
@@ -147,6 +148,9 @@ impl<'a> Chain<'a> {
             Operation::WindowAssign(plan) => Box::new(WindowAssign::new(plan, input, environment)?),
             Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),
             Operation::WindowAggregate(plan) => Box::new(WindowAggregate::new(plan, &grouping()?, environment)?),
+            Operation::Join(plan) => {
+                Box::new(Join::new(plan, self.job.side_columns(self.vertex, run[0]), environment)?)
+            }
             Operation::Rolling(plan) => Box::new(Rolling::new(plan, input, self.state_ids(run[0]), environment)?),
         }))
     }
@@ -164,6 +168,7 @@ impl<'a> Chain<'a> {
             Operation::Source(_) | Operation::Sink(_) => "its connector does the work",
             Operation::Values(_) => "its rows are constants",
             Operation::Unnest(_) | Operation::WindowAssign(_) => "it repeats rows, which vector kernels do",
+            Operation::Join(_) => "it pairs whole rows, which vector kernels do",
             Operation::Watermark(_) => "it is one scan of the event times",
             _ => "it keeps a whole row for each key",
         };

@@ -11,7 +11,7 @@ use fuseline_expr::Field;
 use serde::{Deserialize, Serialize};
 
 use crate::recovery::{CheckpointSettings, RestartStrategy, RestoreFrom};
-use crate::{Column, ColumnOrigin, Operation, Partitioning, Sink, Source, Table};
+use crate::{Column, ColumnOrigin, Operation, Partitioning, Side, Sink, Source, Table};
 
 /// A vertex's position in [`JobGraph::vertices`].
 pub type VertexId = usize;
@@ -116,6 +116,8 @@ pub struct JobEdge {
     pub from: VertexId,
     /// The operator of that chain whose output this is.
     pub from_operator: usize,
+    /// The input of the head that it feeds. Left edges come first.
+    pub side: Side,
     pub partitioning: Partitioning,
     /// Why the two ends are not one chain.
     pub chain_break: String,
@@ -201,6 +203,13 @@ impl JobGraph {
             (None, Some(edge)) => &self.vertices[edge.from].operators[edge.from_operator].columns,
             (None, None) => &[],
         }
+    }
+
+    /// The columns that an operator reads on its left and, if it is a join, on its right.
+    pub fn side_columns(&self, vertex: VertexId, operator: usize) -> [&[Field]; 2] {
+        let edge = self.vertices[vertex].inputs.iter().find(|edge| operator == 0 && edge.side == Side::Right);
+        let right = edge.map_or(&[][..], |edge| &self.vertices[edge.from].operators[edge.from_operator].columns);
+        [self.input_columns(vertex, operator), right]
     }
 }
 

@@ -5,6 +5,7 @@ mod diagnostic;
 mod execution;
 mod explain;
 mod job;
+mod join;
 mod logical;
 mod operation;
 mod recovery;
@@ -17,6 +18,7 @@ pub use diagnostic::{Diagnostic, Span};
 pub use execution::{ExecutionGraph, Subtask, SubtaskId};
 pub use explain::{ExplainDetail, ExplainFormat};
 pub use job::{Compilation, JobEdge, JobGraph, JobOperator, JobSettings, ShipStrategy, Vertex, VertexId};
+pub use join::{Join, JoinKey, JoinKind, Side};
 pub use logical::{Annotations, Chaining, Identity, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
 pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,

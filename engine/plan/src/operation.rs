@@ -3,7 +3,7 @@
 use fuseline_expr::{AggregateCall, Expr, Value};
 use serde::{Deserialize, Serialize};
 
-use crate::Table;
+use crate::{Join, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "a plan has few operations, and a box would get in the way of patterns")]
@@ -18,6 +18,7 @@ pub enum Operation {
     Aggregate(Aggregate),
     WindowAggregate(WindowAggregate),
     Rolling(Rolling),
+    Join(Join),
     Sink(Sink),
 }
 

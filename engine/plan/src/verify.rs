@@ -3,7 +3,8 @@
 //! The rules:
 //! - Parallelisms, the batch size and the number of subtasks are within their limits.
 //! - A chain has a head; each other operator follows its parent; and only a head can be a source.
-//! - A source has no inputs, and any other head has some, all from earlier chains and of one layout.
+//! - A source has no inputs, and any other head has some, all from earlier chains and, on each side,
+//!   of one layout. Only a join has a right side.
 //! - A forward edge joins equal parallelisms.
 //! - The columns that a source names are in its table.
 //!
@@ -11,7 +12,7 @@
 
 use fuseline_expr::Field;
 
-use crate::{JobGraph, Operation, Partitioning, Source, Vertex};
+use crate::{JobGraph, Operation, Partitioning, Side, Source, Vertex};
 
 pub const MAX_PARALLELISM: u32 = 32_768;
 pub const MAX_BATCH_SIZE: u32 = 1 << 20;
@@ -48,13 +49,15 @@ impl JobGraph {
             }
         }
         let layouts = |columns: &[Field]| columns.iter().map(|column| column.ty.layout()).collect::<Vec<_>>();
+        let mut first_of_side = [None, None];
         for edge in &vertex.inputs {
             let origin = self.vertices[..at].get(edge.from).ok_or("an input is not an earlier chain")?;
             let sender = origin.operators.get(edge.from_operator).ok_or("an input names no operator")?;
-            require(
-                layouts(&sender.columns) == layouts(self.input_columns(at, 0)),
-                "the inputs differ in their columns",
-            )?;
+            let first = *first_of_side[edge.side as usize].get_or_insert(&sender.columns);
+            require(layouts(&sender.columns) == layouts(first), "the inputs differ in their columns")?;
+            let may_be_right =
+                first_of_side[0].is_some() && matches!(vertex.operators[0].operation, Operation::Join(_));
+            require(edge.side == Side::Left || may_be_right, "a right input is misplaced")?;
             let is_even = edge.partitioning != Partitioning::Forward || origin.parallelism == vertex.parallelism;
             require(is_even, "a forward edge joins unequal parallelisms")?;
         }

@@ -8,7 +8,6 @@ pub fn unsupported(what: &str, instead: &str) -> Diagnostic {
 
 #[derive(Clone, Copy)]
 pub enum Missing<'a> {
-    Join,
     TemporalJoin,
     Lateral,
     Subquery,
@@ -31,9 +30,8 @@ impl Missing<'_> {
 
 impl From<Missing<'_>> for Diagnostic {
     fn from(missing: Missing) -> Self {
-        let for_joins = "combine tables with UNION ALL and GROUP BY their key, or look up a few values with CASE";
+        let for_joins = "write a plain JOIN, which follows every change of the table";
         match missing {
-            Missing::Join => unsupported("a JOIN of two tables", for_joins),
             Missing::TemporalJoin => unsupported("a temporal join (FOR SYSTEM_TIME AS OF)", for_joins),
             Missing::Lateral => unsupported("LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)"),
             Missing::Subquery => {

@@ -16,6 +16,8 @@ const SHOWN_OPTIONS: [&str; 3] = ["format", "path", "hostname"];
 
 pub struct Describer<'a> {
     pub input: &'a [Field],
+    /// A join's second input.
+    pub right: &'a [Field],
     pub output: &'a [Field],
     /// The most cells that one expression may take.
     pub width: usize,
@@ -23,8 +25,8 @@ pub struct Describer<'a> {
 
 /// The name and the clauses of a node of the logical graph.
 pub fn describe_node(node: &Node, nodes: &[Node], width: usize) -> (String, Vec<String>) {
-    let input = node.inputs.first().map_or(&[][..], |input| &nodes[*input].columns);
-    let describer = Describer { input, output: &node.columns, width };
+    let [input, right] = [0, 1].map(|at| node.inputs.get(at).map_or(&[][..], |input| &nodes[*input].columns));
+    let describer = Describer { input, right, output: &node.columns, width };
     match &node.kind {
         NodeKind::Operation(operation) => (label(operation, &node.annotations), describer.operation(operation)),
         NodeKind::Union => ("Union".into(), Vec::new()),
@@ -50,6 +52,7 @@ impl Describer<'_> {
                 let (function, column) = (rolling.function.canonical(), &self.input[rolling.column].name);
                 vec![format!("rolling {function}({column}) by {}", list(rolling.keys.iter().map(|key| self.sql(key))))]
             }
+            Operation::Join(join) => super::join::describe_join(join, [self.input, self.right], self.width),
             Operation::Sink(Sink::Table(table)) => vec![location(table), format!("writes {}", names(self.output))],
             Operation::Sink(Sink::Collect) => vec![format!("returns {}", names(self.output))],
         }

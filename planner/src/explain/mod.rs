@@ -2,6 +2,7 @@
 
 mod describe;
 mod dot;
+mod join;
 mod json;
 mod layout;
 mod picture;
@@ -47,14 +48,14 @@ impl Plan<'_> {
     /// What an operator does, with each expression cut to `width`.
     fn clauses(&self, vertex: VertexId, operator: usize, width: usize) -> Vec<String> {
         let subject = &self.job.vertices[vertex].operators[operator];
-        let input = self.job.input_columns(vertex, operator);
-        Describer { input, output: &subject.columns, width }.operation(&subject.operation)
+        let [input, right] = self.job.side_columns(vertex, operator);
+        Describer { input, right, output: &subject.columns, width }.operation(&subject.operation)
     }
 
     /// Describes what travels on an edge.
     fn edge_describer(&self, edge: &JobEdge, width: usize) -> Describer<'_> {
         let columns = &self.job.vertices[edge.from].operators[edge.from_operator].columns;
-        Describer { input: columns, output: columns, width }
+        Describer { input: columns, right: &[], output: columns, width }
     }
 
     fn channels(&self, edge: &JobEdge, to: &Vertex) -> u64 {

@@ -31,7 +31,13 @@ pub(super) fn chain(operators: Vec<Operator>, settings: &JobSettings) -> Result<
             match check_chainable(&candidate(edge.from), &exchange, &candidate(id), settings) {
                 Ok(()) => parent = Some((from, from_operator)),
                 Err(chain_break) => {
-                    inputs.push(JobEdge { from, from_operator, partitioning: exchange.partitioning, chain_break });
+                    inputs.push(JobEdge {
+                        from,
+                        from_operator,
+                        side: edge.side,
+                        partitioning: exchange.partitioning,
+                        chain_break,
+                    });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! Finds which operators emit retractions, and refuses those that would get some and cannot take them.
 
-use fuseline_plan::{Diagnostic, Operation, Sink, WindowTime};
+use fuseline_plan::{Diagnostic, Operation, Side, Sink, WindowTime};
 
 use super::{Connector, Operator};
 
@@ -14,7 +14,12 @@ pub(super) fn infer(mut operators: Vec<Operator>) -> Result<Vec<Operator>, Diagn
         let input_updates = updating_input.is_some();
         let updates = input_updates || starts_updates(operator);
         let unique_key = if updates { unique_key(operator, &operators) } else { None };
+        let sides =
+            Side::BOTH.map(|side| operator.inputs.iter().any(|it| it.side == side && operators[it.from].updates));
         let operator = &mut operators[id];
+        if let Operation::Join(join) = &mut operator.operation {
+            join.input_updates = sides;
+        }
         (operator.updates, operator.unique_key) = (updates, unique_key);
         if let Operation::Aggregate(aggregate) = &mut operator.operation {
             aggregate.input_updates = input_updates;
@@ -27,6 +32,7 @@ pub(super) fn infer(mut operators: Vec<Operator>) -> Result<Vec<Operator>, Diagn
 fn starts_updates(operator: &Operator) -> bool {
     match &operator.connector {
         Connector::Source(source) => source.updates,
+        _ if let Operation::Join(join) = &operator.operation => join.retracts(),
         _ => matches!(operator.operation, Operation::Aggregate(_)),
     }
 }
@@ -81,6 +87,10 @@ fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (
     if let Operation::Source(source) = &origin.operation {
         let cause = format!("the table `{}` is a changelog, with updates and deletes", source.table.name);
         return (cause, "read a table whose format only inserts");
+    }
+    if let Operation::Join(join) = &origin.operation {
+        let cause = format!("the {} retracts a row without a match when one arrives", join.kind.canonical());
+        return (cause, "use an inner join or an interval join, or SET 'execution.runtime-mode' = 'batch'");
     }
     let keys = &origin.columns[..origin.grouping_keys().map_or(0, <[usize]>::len)];
     let names: Vec<String> = keys.iter().map(|key| format!("`{}`", key.name)).collect();

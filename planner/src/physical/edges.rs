@@ -1,7 +1,7 @@
 //! Dissolves unions and partitioners into the edges between operators.
 
 use fuseline_expr::Field;
-use fuseline_plan::{Diagnostic, LogicalGraph, Node, NodeKind, Span};
+use fuseline_plan::{Diagnostic, LogicalGraph, Node, NodeKind, Operation, Side, Span};
 
 use super::{Edge, Operator};
 use crate::rewrite::consumer_counts;
@@ -16,7 +16,8 @@ pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic
     let mut streams: Vec<Vec<Edge>> = Vec::with_capacity(graph.nodes.len());
     let mut added_edges = 0;
     for Node { kind, inputs, columns, annotations, span, identity } in graph.nodes {
-        let mut edges = Vec::new();
+        let mut edges: Vec<Edge> = Vec::new();
+        let is_join = matches!(&kind, NodeKind::Operation(operation) if matches!(**operation, Operation::Join(_)));
         for (position, input) in inputs.into_iter().enumerate() {
             readers_left[input] -= 1;
             let stream = &mut streams[input];
@@ -25,12 +26,14 @@ pub(super) fn operators(graph: LogicalGraph) -> Result<Vec<Operator>, Diagnostic
             if added_edges > MAX_UNION_EDGES {
                 return Err(too_many_edges(span));
             }
-            edges.append(&mut if readers_left[input] == 0 { std::mem::take(stream) } else { stream.clone() });
+            let side = if is_join { Side::BOTH[position] } else { Side::Left };
+            let read = if readers_left[input] == 0 { std::mem::take(stream) } else { stream.clone() };
+            edges.extend(read.into_iter().map(|edge| Edge { side, ..edge }));
         }
         match kind {
             NodeKind::Operation(operation) => {
                 operators.push(Operator { annotations, identity, ..Operator::new(*operation, edges, columns, span) });
-                edges = vec![Edge { from: operators.len() - 1, requested: None }];
+                edges = vec![Edge { from: operators.len() - 1, side: Side::Left, requested: None }];
             }
             NodeKind::Union => edges.iter().for_each(|edge| widen(&mut operators[edge.from].columns, &columns)),
             NodeKind::Repartition(partitioning) => {

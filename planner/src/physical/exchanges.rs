@@ -15,7 +15,7 @@ pub(super) struct Exchange {
 
 pub(super) fn exchange(from: &Operator, edge: &Edge, to: &Operator) -> Result<Exchange, Diagnostic> {
     let forward = Exchange { partitioning: Partitioning::Forward, reason: None };
-    let (partitioning, reason) = match (&edge.requested, to.grouping_keys()) {
+    let (partitioning, reason) = match (&edge.requested, to.input_keys(edge.side).as_deref()) {
         (_, Some([])) if !to.is_stage() => (Partitioning::Global, "one subtask must see every row".into()),
         (_, Some(keys)) if !to.is_stage() => (hash(from, keys), SAME_KEY.into()),
         (Some((Partitioning::Forward, span)), _) if from.parallelism != to.parallelism => {

@@ -11,7 +11,7 @@ mod pre_aggregate;
 use fuseline_expr::Field;
 use fuseline_plan::{
     Annotations, Connectors, Diagnostic, Identity, JobGraph, JobSettings, LogicalGraph, Operation, OptionError,
-    Partitioning, Sink, SinkTraits, SourceTraits, Span,
+    Partitioning, Side, Sink, SinkTraits, SourceTraits, Span,
 };
 
 /// An operator's position in the list, in which each follows its inputs.
@@ -38,6 +38,7 @@ struct Operator {
 #[derive(Clone, Debug)]
 struct Edge {
     from: OperatorId,
+    side: Side,
     /// What the script asks for, and where.
     requested: Option<(Partitioning, Option<Span>)>,
 }
@@ -106,6 +107,14 @@ impl Operator {
             _ => return None,
         };
         (phase != fuseline_plan::Phase::Partial).then_some(keys)
+    }
+
+    /// The columns by which the rows on one side of any keyed operator must be brought together.
+    fn input_keys(&self, side: Side) -> Option<Vec<usize>> {
+        match &self.operation {
+            Operation::Join(join) => Some(join.key_columns(side)),
+            _ => self.grouping_keys().map(<[usize]>::to_vec),
+        }
     }
 
     /// The operators that feed this one, once for each edge.

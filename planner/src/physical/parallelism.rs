@@ -1,6 +1,6 @@
 //! Decides how many subtasks each operator has, and how many key groups the job has.
 
-use fuseline_plan::{Diagnostic, JobSettings, Operation, Sink};
+use fuseline_plan::{Diagnostic, JobSettings, Operation, Side, Sink};
 
 use super::{Connector, Operator};
 
@@ -39,7 +39,7 @@ fn why_serial(operator: &Operator) -> Option<(&'static str, &'static str)> {
     let is_serial_source = matches!(&operator.connector, Connector::Source(source) if source.serial);
     if is_serial_source || matches!(operator.operation, Operation::Values(_)) {
         Some(("only one subtask can read this source", "leave it at 1; the operators after it can be parallel"))
-    } else if operator.grouping_keys().is_some_and(<[usize]>::is_empty) {
+    } else if operator.input_keys(Side::Left).is_some_and(|keys| keys.is_empty()) {
         Some(("without a key, one subtask must see every row", "leave it at 1, or put a `key_by` before it"))
     } else {
         None
@@ -49,7 +49,7 @@ fn why_serial(operator: &Operator) -> Option<(&'static str, &'static str)> {
 /// A stage, a source, a keyed operator and a table sink take the default. What SQL adds between them
 /// stays with its input, which keeps the order of rows and saves a shuffle.
 fn unrequested(operator: &Operator, operators: &[Operator], default: u32) -> u32 {
-    if operator.is_stage() || operator.grouping_keys().is_some() {
+    if operator.is_stage() || operator.input_keys(Side::Left).is_some() {
         return default;
     }
     let suited = |input: &Operator| match &operator.operation {

@@ -1,7 +1,7 @@
 //! Splits an aggregate in two, so that partial results are shuffled in the place of rows.
 
 use fuseline_expr::{Field, TypeKind};
-use fuseline_plan::{Operation, Phase, WindowTime};
+use fuseline_plan::{Operation, Phase, Side, WindowTime};
 
 use super::{Edge, Operator, OperatorId};
 
@@ -12,7 +12,7 @@ pub(super) fn split_aggregates(operators: Vec<Operator>) -> Vec<Operator> {
         operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
         if let Some(partial) = partial_phase(&operator, &split) {
             finish_from(&mut operator.operation, &partial.columns);
-            operator.inputs = vec![Edge { from: split.len(), requested: None }];
+            operator.inputs = vec![Edge { from: split.len(), side: Side::Left, requested: None }];
             split.push(partial);
         }
         new_ids.push(split.len());

@@ -6,6 +6,7 @@
 mod constants;
 mod filters;
 mod graph;
+mod joins;
 mod merge;
 mod prune;
 mod references;
@@ -23,6 +24,7 @@ const PUSH_ROUNDS: usize = 3;
 pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, Diagnostic> {
     let mut graph = graph::drop_unused(graph);
     graph = constants::fold_constants(graph, context);
+    graph = joins::place_conditions(graph);
     graph = windows::slice_aggregates(graph)?;
     graph = windows::inline_tumbling(graph);
     // Unused expressions go first, so that they keep no two Calcs apart.

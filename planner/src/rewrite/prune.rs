@@ -13,7 +13,7 @@ use super::references::References;
 struct Demand {
     /// The columns that it must emit. Those that it passes through may turn out to be more.
     emits: Vec<bool>,
-    /// The columns that it needs of each input.
+    /// The columns that it needs of each input or, for a join, of both in a row.
     reads: Vec<bool>,
 }
 
@@ -24,13 +24,15 @@ pub fn prune_columns(mut graph: LogicalGraph) -> LogicalGraph {
     rebuild(graph, |rebuilt, id, mut node| {
         let Demand { emits, reads } = &demands[id];
         let mut visible = old_inputs[id].first().map_or(emits, |input| &emitted[*input]);
+        let left_width = visible.len();
         if wants_exact_input(&node) {
-            for (input, old) in node.inputs.iter_mut().zip(&old_inputs[id]) {
-                *input = narrow(rebuilt, *input, &emitted[*old], reads);
+            let right_start = right_start(&node, left_width);
+            for (at, (input, old)) in node.inputs.iter_mut().zip(&old_inputs[id]).enumerate() {
+                *input = narrow(rebuilt, *input, &emitted[*old], &reads[at * right_start..][..emitted[*old].len()]);
             }
             visible = reads;
         }
-        References::of(&mut node.kind).renumber(&new_positions(visible));
+        References::of(&mut node.kind).renumber(&new_positions(visible), left_width);
         let mut emits = emits.clone();
         if passes_input_through(&node) {
             emits[..visible.len()].copy_from_slice(visible);
@@ -54,17 +56,20 @@ fn trim_nodes(graph: &mut LogicalGraph) -> Vec<Demand> {
             NodeKind::Union if is_flow => emits.fill(true),
             NodeKind::Union | NodeKind::Repartition(_) => {}
         }
-        let mut reads = vec![false; node.inputs.first().map_or(0, |input| needed[*input].len())];
+        let width = |input: Option<&NodeId>| input.map_or(0, |input| needed[*input].len());
+        let left_width = width(node.inputs.first());
+        let right_start = right_start(node, left_width);
+        let mut reads = vec![false; right_start + width(node.inputs.last())];
         if passes_input_through(node) {
             let width = reads.len();
             reads.copy_from_slice(&emits[..width]);
         }
-        References::of(&mut node.kind).mark(if node.inputs.is_empty() { &mut emits } else { &mut reads });
+        References::of(&mut node.kind).mark(if node.inputs.is_empty() { &mut emits } else { &mut reads }, left_width);
         if let Some(Operation::Source(source)) = operation_mut(node) {
             retain(&mut source.read, &emits);
         }
-        for input in &node.inputs {
-            needed[*input].iter_mut().zip(&reads).for_each(|(needed, read)| *needed |= read);
+        for (at, input) in node.inputs.iter().enumerate() {
+            needed[*input].iter_mut().zip(&reads[at * right_start..]).for_each(|(needed, read)| *needed |= read);
         }
         demands.push(Demand { emits, reads });
     }
@@ -72,11 +77,17 @@ fn trim_nodes(graph: &mut LogicalGraph) -> Vec<Demand> {
     demands
 }
 
+/// Where the columns of a node's second input start among those that it reads.
+fn right_start(node: &Node, left_width: usize) -> usize {
+    if matches!(node.operation(), Some(Operation::Join(_))) { left_width } else { 0 }
+}
+
 /// Stops computing what is not in `emits`, and adds to it what the operation emits regardless.
 fn trim(operation: &mut Operation, emits: &mut [bool]) {
     match operation {
         Operation::Values(rows) => rows.iter_mut().for_each(|row| retain(row, emits)),
         Operation::Calc(calc) => retain(&mut calc.projection, emits),
+        Operation::Join(join) => trim_part(&mut join.emit, 0, emits),
         Operation::Unnest(unnest) => trim_part(&mut unnest.keep, 0, emits),
         Operation::Aggregate(aggregate) => trim_part(&mut aggregate.calls, aggregate.keys.len(), emits),
         Operation::WindowAggregate(aggregate) => trim_part(&mut aggregate.calls, aggregate.keys.len(), emits),
@@ -104,10 +115,11 @@ fn passes_input_through(node: &Node) -> bool {
     )
 }
 
-/// A union's inputs must match, and what an aggregate does not read is not worth shipping.
+/// A union's inputs must match, a join keeps what it gets, and what an aggregate does not read is not worth shipping.
 fn wants_exact_input(node: &Node) -> bool {
     match node.operation() {
         Some(Operation::Aggregate(_) | Operation::WindowAggregate(_)) => is_free(node),
+        Some(Operation::Join(_)) => true,
         Some(_) => false,
         None => matches!(node.kind, NodeKind::Union),
     }

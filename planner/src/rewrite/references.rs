@@ -3,11 +3,14 @@
 use fuseline_expr::{AggregateCall, Expr, ExprKind};
 use fuseline_plan::{NodeKind, Operation, Partitioning, WindowTime};
 
-/// A node's references to its input's columns or, for a source, to its own.
+/// A node's references to its input's columns or, for a source, to its own. The columns of a join's
+/// right input follow those of its left.
 #[derive(Default)]
 pub struct References<'a> {
     pub expressions: Vec<&'a mut Expr>,
     positions: Vec<&'a mut usize>,
+    /// These count from the first column of a join's right input.
+    right_positions: Vec<&'a mut usize>,
 }
 
 impl<'a> References<'a> {
@@ -22,13 +25,17 @@ impl<'a> References<'a> {
     }
 
     /// Sets the flag of every column that is referred to.
-    pub fn mark(self, flags: &mut [bool]) {
+    pub fn mark(self, flags: &mut [bool], left_width: usize) {
+        self.right_positions.into_iter().for_each(|position| flags[left_width + *position] = true);
         self.positions.into_iter().for_each(|position| flags[*position] = true);
         self.expressions.into_iter().for_each(|expr| visit_columns(expr, |column| flags[column] = true));
     }
 
     /// Points every reference to column `i` at `new_positions[i]`.
-    pub fn renumber(self, new_positions: &[usize]) {
+    pub fn renumber(self, new_positions: &[usize], left_width: usize) {
+        for position in self.right_positions {
+            *position = new_positions[left_width + *position] - new_positions[left_width];
+        }
         self.positions.into_iter().for_each(|position| *position = new_positions[*position]);
         for expr in self.expressions {
             expr.replace_columns(&mut |column, ty| Expr::column(new_positions[column], ty.clone()));
@@ -62,6 +69,14 @@ impl<'a> References<'a> {
             Operation::Rolling(rolling) => {
                 self.expressions.extend(&mut rolling.keys);
                 self.positions.push(&mut rolling.column);
+            }
+            Operation::Join(join) => {
+                self.expressions.extend(&mut join.condition);
+                self.positions.extend(&mut join.emit);
+                for [left, right] in join.keys.iter_mut().map(|key| &mut key.columns) {
+                    self.positions.push(left);
+                    self.right_positions.push(right);
+                }
             }
             Operation::Values(_) | Operation::Sink(_) => {}
         }

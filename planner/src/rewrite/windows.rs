@@ -57,7 +57,7 @@ fn slice(graph: &mut LogicalGraph, aggregate: &Node) -> Option<Node> {
     // Processing time refers to no column, which leaves just what the keys and calls read.
     set_time(&mut sliced, WindowTime::Processing);
     let mut read = vec![false; origins.len()];
-    References::of(&mut sliced.kind).mark(&mut read);
+    References::of(&mut sliced.kind).mark(&mut read, 0);
     let reads_window = read.iter().zip(&origins).any(|(read, origin)| *read && *origin != Origin::Row);
     if reads_window || origins[end] != Origin::WindowEnd || assign.window != windowed.window {
         return None;

@@ -17,7 +17,13 @@ fn a_final_phase_has_the_state_of_a_whole_aggregate_and_a_partial_one_has_none()
     };
     let job = |before: Option<JobOperator>, phase| {
         let from_operator = usize::from(before.is_some());
-        let edge = JobEdge { from: 0, from_operator, partitioning: Partitioning::Global, chain_break: String::new() };
+        let edge = JobEdge {
+            from: 0,
+            from_operator,
+            side: Default::default(),
+            partitioning: Partitioning::Global,
+            chain_break: String::new(),
+        };
         let values = operator("v", Operation::Values(Vec::new()), None, input());
         let sink = operator("s", Operation::Sink(Sink::Collect), Some(0), Vec::new());
         let chains = [

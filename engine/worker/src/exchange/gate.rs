@@ -1,4 +1,4 @@
-//! Merges a task's channels into one stream of full batches and watermarks.
+//! Merges a task's channels into one stream of full batches and watermarks, or two for a join.
 //!
 //! Invariant: the watermark is the least of the channels', and is passed on only when no row that
 //! came before it is held. Rows that came after it may go first, so it never cuts a batch short.
@@ -12,6 +12,7 @@ use std::time::Instant;
 use arrow::datatypes::DataType;
 use fuseline_expr::{Field, Result};
 use fuseline_operators::Output;
+use fuseline_plan::Side;
 
 use super::{Inbox, Message, Rows, Subscription, Then};
 use crate::batcher::Batcher;
@@ -29,9 +30,10 @@ pub struct Gate<'a> {
     inbox: &'a Inbox,
     control: &'a Control,
     channels: Vec<Channel<'a>>,
-    types: Vec<DataType>,
+    /// By side, as is `held`.
+    types: [Vec<DataType>; 2],
     batch_size: usize,
-    held: Batcher,
+    held: [Batcher; 2],
     /// How many channels have not ended, and how many of those have announced more.
     open: usize,
     flowing: usize,
@@ -43,6 +45,7 @@ pub struct Gate<'a> {
 
 struct Channel<'a> {
     subscription: &'a Subscription,
+    side: Side,
     watermark: i64,
     then: Then,
     /// Credit that is yet to be refunded.
@@ -53,18 +56,20 @@ impl<'a> Gate<'a> {
     pub fn new(
         inbox: &'a Inbox,
         subscriptions: &'a [Subscription],
-        columns: &[Field],
+        sides: &[Side],
+        columns: [&[Field]; 2],
         batch_size: usize,
         control: &'a Control,
     ) -> Self {
-        let channel = |subscription| Channel { subscription, watermark: i64::MIN, then: Then::Lull, owed: 0 };
+        let channel =
+            |(subscription, &side)| Channel { subscription, side, watermark: i64::MIN, then: Then::Lull, owed: 0 };
         Self {
             inbox,
             control,
-            channels: subscriptions.iter().map(channel).collect(),
-            types: columns.iter().map(|column| column.ty.arrow()).collect(),
+            channels: subscriptions.iter().zip(sides).map(channel).collect(),
+            types: columns.map(|columns| columns.iter().map(|column| column.ty.arrow()).collect()),
             batch_size,
-            held: Batcher::new(batch_size, HELD_BYTES),
+            held: Side::BOTH.map(|_| Batcher::new(batch_size, HELD_BYTES)),
             open: subscriptions.len(),
             flowing: 0,
             aligning: None,
@@ -91,10 +96,10 @@ impl<'a> Gate<'a> {
         }
     }
 
-    fn unpack(&self, rows: Rows) -> Result<Weighed> {
+    fn unpack(&self, rows: Rows, side: Side) -> Result<Weighed> {
         let rows = match rows {
             Rows::Local(rows) => rows,
-            Rows::Remote(rows) => Weighed { chunk: rows.decode(&self.types)?, bytes: rows.bytes() },
+            Rows::Remote(rows) => Weighed { chunk: rows.decode(&self.types[side as usize])?, bytes: rows.bytes() },
         };
         if rows.chunk.rows > self.batch_size {
             return Err(malformed("it has more rows than a batch"));
@@ -125,9 +130,17 @@ impl<'a> Gate<'a> {
         Some(barrier)
     }
 
+    fn pass_held(&mut self, side: Side, output: &mut dyn Output) -> Result<()> {
+        self.held[side as usize].take()?.map_or(Ok(()), |batch| pass(batch, side, output))
+    }
+
     fn pass_watermark(&self, output: &mut dyn Output) -> Result<()> {
         output.watermark(self.channels.iter().map(|channel| channel.watermark).min().unwrap_or(i64::MAX))
     }
+}
+
+fn pass(batch: Weighed, side: Side, output: &mut dyn Output) -> Result<()> {
+    if side == Side::Left { output.chunk(batch.chunk) } else { output.right_chunk(batch.chunk) }
 }
 
 impl Input for Gate<'_> {
@@ -143,10 +156,15 @@ impl Input for Gate<'_> {
         };
         self.account(index, &message);
         if let Some(rows) = message.rows {
-            let rows = self.unpack(rows).map_err(|fault| self.channels[index].subscription.blame(fault))?;
-            self.held.push(rows)?.try_for_each(|batch| output.chunk(batch.chunk))?;
+            let side = self.channels[index].side;
+            let rows = self.unpack(rows, side).map_err(|fault| self.channels[index].subscription.blame(fault))?;
+            self.held[side as usize].push(rows)?.try_for_each(|batch| pass(batch, side, output))?;
+            // A trickle on one side goes with the batches of the other, lest it hold the watermark back.
+            if self.held[side as usize].is_empty() {
+                self.pass_held(side.other(), output)?;
+            }
         }
-        if self.held.is_empty() {
+        if self.held.iter().all(Batcher::is_empty) {
             self.pass_watermark(output)?;
         }
         if let Some(barrier) = message.barrier.filter(|barrier| !control.is_abandoned(barrier.id)) {
@@ -162,9 +180,7 @@ impl Input for Gate<'_> {
     }
 
     fn flush(&mut self, output: &mut dyn Output) -> Result<()> {
-        if let Some(batch) = self.held.take()? {
-            output.chunk(batch.chunk)?;
-        }
+        Side::BOTH.into_iter().try_for_each(|side| self.pass_held(side, output))?;
         self.pass_watermark(output)
     }
 }

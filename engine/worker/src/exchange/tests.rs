@@ -61,7 +61,8 @@ impl Receiver {
 
     fn gate(&self) -> Gate<'_> {
         let columns = [Field::new("n", TypeKind::BigInt.not_null())];
-        Gate::new(&self.inbox, &self.subscriptions, &columns, BATCH_SIZE, &self.control)
+        let sides = vec![fuseline_plan::Side::Left; self.subscriptions.len()];
+        Gate::new(&self.inbox, &self.subscriptions, &sides, [&columns, &[]], BATCH_SIZE, &self.control)
     }
 
     fn drain(&self) -> Result<usize> {

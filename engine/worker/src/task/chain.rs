@@ -89,6 +89,7 @@ struct Fanout<'a, 'b> {
 /// What a stage is asked to do.
 enum Call {
     Process(Chunk),
+    ProcessRight(Chunk),
     Advance(i64),
     Tick(i64),
     Flush,
@@ -175,6 +176,11 @@ impl Output for Chain<'_> {
         batches(chunk, self.shared.batch_size, |batch| call_first(&mut self.stages, self.shared, Call::Process(batch)))
     }
 
+    fn right_chunk(&mut self, chunk: Chunk) -> Result<()> {
+        let shared = self.shared;
+        batches(chunk, shared.batch_size, |batch| call_first(&mut self.stages, shared, Call::ProcessRight(batch)))
+    }
+
     fn watermark(&mut self, watermark: i64) -> Result<()> {
         if watermark > self.stages[0].watermark {
             self.shared.tracker.control.meter.record(|metrics| metrics.watermark = Some(watermark));
@@ -188,7 +194,7 @@ fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, call: Call) -> R
     let [Stage { operators, body, watermark, children, writers }, later @ ..] = stages else { return Ok(()) };
     let mut rows_in = 0;
     match &call {
-        Call::Process(chunk) => rows_in = chunk.rows,
+        Call::Process(chunk) | Call::ProcessRight(chunk) => rows_in = chunk.rows,
         Call::Advance(next) if next <= watermark => return Ok(()),
         Call::Advance(next) => *watermark = *next,
         _ => {}
@@ -210,7 +216,8 @@ impl<'a> Fanout<'a, '_> {
     fn dispatch(&mut self, operator: Option<&mut (dyn Operator + 'a)>, call: Call) -> Result<()> {
         match (operator, call) {
             (Some(operator), Call::Process(chunk)) => operator.process(chunk, self),
-            (None, Call::Process(chunk)) => self.chunk(chunk),
+            (Some(operator), Call::ProcessRight(chunk)) => operator.process_right(chunk, self),
+            (None, Call::Process(chunk) | Call::ProcessRight(chunk)) => self.chunk(chunk),
             (Some(operator), Call::Advance(watermark)) => operator.advance(watermark, self),
             (None, Call::Advance(watermark)) => self.watermark(watermark),
             (Some(operator), Call::Tick(now)) if operator.deadline().is_some_and(|due| due <= now) => {

@@ -159,8 +159,15 @@ impl Task {
             Operation::Source(_) | Operation::Values(_) => None,
             _ => {
                 let (columns, batch_size) =
-                    (graph.input_columns(id.subtask.vertex, 0), graph.settings.batch_size.max(1));
-                return Ok(Box::new(Gate::new(&ports.inbox, &ports.subscriptions, columns, batch_size, control)));
+                    (graph.side_columns(id.subtask.vertex, 0), graph.settings.batch_size.max(1));
+                return Ok(Box::new(Gate::new(
+                    &ports.inbox,
+                    &ports.subscriptions,
+                    &ports.sides,
+                    columns,
+                    batch_size,
+                    control,
+                )));
             }
         };
         Ok(Box::new(Origin::new(self, rows)))

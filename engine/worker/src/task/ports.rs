@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fuseline_expr::Result;
-use fuseline_plan::{JobEdge, SubtaskId};
+use fuseline_plan::{JobEdge, Side, SubtaskId};
 
 use super::Assignment;
 use crate::exchange::{ChannelId, Exchange, Inbox, Sender, Subscription};
@@ -13,6 +13,8 @@ pub struct Ports<'a> {
     pub inbox: Arc<Inbox>,
     /// By input, then by sending subtask.
     pub subscriptions: Vec<Subscription>,
+    /// The side that each subscription feeds.
+    pub sides: Vec<Side>,
     pub outputs: Vec<OutputPort<'a>>,
 }
 
@@ -33,7 +35,8 @@ impl<'a> Ports<'a> {
         }
         let outputs = outputs(task, exchange);
         let inbox = Inbox::new(channels.len(), task.control.clone());
-        Ok(Self { subscriptions: exchange.subscribe(&channels, &inbox)?, inbox, outputs })
+        let sides = channels.iter().map(|(channel, _)| task.vertex().inputs[channel.input].side).collect();
+        Ok(Self { subscriptions: exchange.subscribe(&channels, &inbox)?, sides, inbox, outputs })
     }
 }
 

@@ -15,7 +15,13 @@ pub fn graph(vertices: Vec<Vertex>) -> JobGraph {
 /// A straight chain. Each input is a vertex of one operator.
 pub fn vertex(parallelism: u32, inputs: &[(VertexId, Partitioning)], mut operators: Vec<JobOperator>) -> Vertex {
     operators.iter_mut().enumerate().for_each(|(at, operator)| operator.parent = at.checked_sub(1));
-    let edge = |(from, partitioning)| JobEdge { from, from_operator: 0, partitioning, chain_break: String::new() };
+    let edge = |(from, partitioning)| JobEdge {
+        from,
+        from_operator: 0,
+        side: Default::default(),
+        partitioning,
+        chain_break: String::new(),
+    };
     let inputs = inputs.iter().cloned().map(edge).collect();
     Vertex { operators, parallelism, slot_sharing_group: "default".into(), inputs }
 }

@@ -1,13 +1,18 @@
-//! Binds the FROM clause.
+//! Binds the FROM clause, and WHERE.
 
+use std::collections::HashSet;
+
+use fuseline_expr::Expr;
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{
-    self, FunctionArg, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableFactor, TableWithJoins,
+    self, FunctionArg, Join, JoinConstraint, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableWithJoins,
 };
 
 use super::call::{Call, expressions};
+use super::join::Tables;
+use super::scalar::condition;
 use super::unnest::UnnestCall;
-use super::{Binder, Relation};
+use super::{Binder, Column, Placed, Relation};
 use crate::Result;
 use crate::catalog::Name;
 use crate::sql::refusal::{Missing, refuse_foreign};
@@ -16,49 +21,99 @@ use crate::sql::syntax::{name_of, object_name, span_of};
 
 /// One operand of FROM or of a join.
 enum Factor<'a> {
-    Table { name: Name, hint: Option<Span> },
+    Table {
+        name: Name,
+        hint: Option<Span>,
+    },
     Query(&'a ast::Query),
-    Window { function: Name, arguments: &'a [FunctionArg] },
+    Window {
+        function: Name,
+        arguments: &'a [FunctionArg],
+    },
     Unnest(UnnestCall<'a>),
+    /// Joins in parentheses.
+    Joins(&'a TableWithJoins),
 }
 
 /// A factor, its alias and its place.
 struct Operand<'a>(Factor<'a>, Option<&'a TableAlias>, Span);
 
 impl Binder<'_> {
-    pub(super) fn from(&mut self, tables: &[TableWithJoins], span: Span) -> Result<Relation> {
-        let mut rows = None;
-        for TableWithJoins { relation, joins } in tables {
-            rows = Some(self.join(rows, operand(relation, span)?, None)?);
-            for join in joins {
-                rows = Some(self.join(rows, operand(&join.relation, span)?, Some(&join.join_operator))?);
+    /// The rows of FROM that WHERE keeps.
+    pub(super) fn filtered_rows(&mut self, select: &Select, span: Span) -> Result<Relation> {
+        let mut tables = self.from(&select.from, span)?;
+        let Some(filter) = &select.selection else { return self.joined(tables) };
+        let bound =
+            condition(self.scalars_over(tables.columns()).scalar(filter, "WHERE")?, "WHERE").at(place(filter))?;
+        let rest = match tables {
+            Tables::Rows(_) => Some(bound),
+            Tables::Join(_) => Expr::all_of(tables.absorb(bound.into_terms())),
+        };
+        let rows = self.joined(tables)?;
+        Ok(self.filter(rows, rest, place(filter)))
+    }
+
+    pub(super) fn filter(&mut self, rows: Relation, filter: Option<Expr>, span: Span) -> Relation {
+        Relation { node: self.calc(&rows, filter, rows.items(span), span).node, ..rows }
+    }
+
+    fn from(&mut self, listed: &[TableWithJoins], span: Span) -> Result<Tables> {
+        let mut tables = None;
+        for TableWithJoins { relation, joins } in listed {
+            tables = Some(self.add_operand(tables, operand(relation, span)?, None)?);
+            for Join { relation, global, join_operator } in joins {
+                refuse_foreign(&[(*global, "GLOBAL JOIN")], span)?;
+                tables = Some(self.add_operand(tables, operand(relation, span)?, Some(join_operator))?);
             }
         }
-        Ok(rows.unwrap_or_else(|| self.one_row(span)))
+        Ok(tables.unwrap_or_else(|| Tables::Rows(self.one_row(span))))
     }
 
     /// Adds an operand to those before it. A comma has no `operator`.
-    fn join(&mut self, left: Option<Relation>, operand: Operand, operator: Option<&JoinOperator>) -> Result<Relation> {
+    fn add_operand(
+        &mut self,
+        left: Option<Tables>,
+        operand: Operand,
+        operator: Option<&JoinOperator>,
+    ) -> Result<Tables> {
         let Operand(factor, alias, span) = operand;
         let alias = alias.map(alias_names).transpose()?;
-        let rows = match (left, factor) {
-            (left, Factor::Unnest(call)) => {
-                let left = left.unwrap_or_else(|| self.one_row(span));
-                return self.unnest(&left, &call, alias, operator, span);
+        let mut right = match factor {
+            Factor::Unnest(call) => {
+                let left = match left {
+                    Some(left) => self.joined(left)?,
+                    None => self.one_row(span),
+                };
+                return self.unnest(&left, &call, alias, operator, span).map(Tables::Rows);
             }
-            (Some(_), _) => return Err(Missing::Join.at(span)),
-            (None, Factor::Table { name, hint }) => self.named_table(&name, hint)?,
-            (None, Factor::Query(query)) => {
-                let mut rows = self.query(query)?;
-                rows.columns.iter_mut().for_each(|column| column.qualifier = None);
-                rows
-            }
-            (None, Factor::Window { function, arguments }) => self.window(&function, arguments)?,
+            Factor::Table { name, hint } => Tables::Rows(self.named_table(&name, hint)?),
+            Factor::Query(query) => Tables::Rows(self.derived(query)?),
+            Factor::Window { function, arguments } => Tables::Rows(self.window(&function, arguments)?),
+            Factor::Joins(joins) => self.from(std::slice::from_ref(joins), span)?,
         };
-        match alias {
-            Some((name, columns)) => rows.named(&name, &columns),
-            None => Ok(rows),
+        if let Some((name, columns)) = alias {
+            right = Tables::Rows(self.joined(right)?.named(&name, &columns)?);
         }
+        let Some(left) = left else { return Ok(right) };
+        check_aliases(left.columns(), right.columns(), span)?;
+        self.join_tables([left, right], operator, span)
+    }
+
+    pub(super) fn derived(&mut self, query: &ast::Query) -> Result<Relation> {
+        let mut rows = self.query(query)?;
+        rows.columns.iter_mut().for_each(|column| column.qualifier = None);
+        Ok(rows)
+    }
+}
+
+pub(super) fn check_aliases(left: &[Column], right: &[Column], span: Span) -> Result<()> {
+    let taken: HashSet<_> = left.iter().filter_map(|column| column.qualifier.as_ref()).collect();
+    match right.iter().filter_map(|column| column.qualifier.as_ref()).find(|name| taken.contains(name)) {
+        Some(name) => {
+            let error = Diagnostic::new(format!("FROM has two tables with the name `{name}`")).at(span);
+            Err(error.help("give each an alias of its own with AS"))
+        }
+        None => Ok(()),
     }
 }
 
@@ -124,7 +179,9 @@ fn operand(factor: &TableFactor, select: Span) -> Result<Operand<'_>> {
         TableFactor::Function { name, .. } => {
             Err(Missing::Lateral.at(last_name(name).map_or(select, |name| name.span)))
         }
-        TableFactor::NestedJoin { .. } => Err(Missing::Join.at(select)),
+        TableFactor::NestedJoin { table_with_joins, alias } => {
+            Ok(Operand(Factor::Joins(table_with_joins), alias.as_ref(), select))
+        }
         TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => Err(Missing::Foreign("PIVOT or UNPIVOT")
             .at(select)
             .help("aggregate with FILTER (WHERE ...) for each column")),

@@ -8,6 +8,7 @@ mod aggregate;
 mod call;
 mod from;
 mod insert;
+mod join;
 mod literal;
 mod query;
 mod relation;
@@ -15,6 +16,7 @@ mod scalar;
 mod schema;
 mod scope;
 mod select;
+mod set_operation;
 mod source;
 mod unnest;
 mod values;
@@ -45,12 +47,22 @@ pub struct Binder<'a> {
     local_tables: Vec<(String, Relation)>,
     /// How many queries are open.
     depth: usize,
+    joins: usize,
 }
 
 impl<'a> Binder<'a> {
     pub fn new(session: &'a Session, graph: &'a mut LogicalGraph) -> Self {
         let (open_views, local_tables) = (Vec::new(), Vec::new());
-        Self { session, graph, checks_options: true, bound: HashMap::new(), open_views, local_tables, depth: 0 }
+        Self {
+            session,
+            graph,
+            checks_options: true,
+            bound: HashMap::new(),
+            open_views,
+            local_tables,
+            depth: 0,
+            joins: 0,
+        }
     }
 
     /// For a graph that will not run.
@@ -62,7 +74,14 @@ impl<'a> Binder<'a> {
     where
         'a: 's,
     {
-        Scalars::new(&self.session.sources, &input.columns)
+        self.scalars_over(&input.columns)
+    }
+
+    fn scalars_over<'s>(&self, columns: &'s [Column]) -> Scalars<'s>
+    where
+        'a: 's,
+    {
+        Scalars::new(&self.session.sources, columns)
     }
 
     fn add(&mut self, kind: impl Into<NodeKind>, inputs: Vec<NodeId>, columns: Vec<Column>, span: Span) -> Relation {

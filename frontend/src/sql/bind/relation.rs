@@ -21,6 +21,8 @@ pub struct Column {
     /// The table or alias that may qualify its name.
     pub qualifier: Option<String>,
     pub role: Role,
+    /// Whether USING has merged it with another, so that only a qualified name finds it.
+    pub is_merged: bool,
 }
 
 /// What a column says about time. It lasts for as long as the column is passed on unchanged.
@@ -71,7 +73,7 @@ impl Role {
 
 impl Column {
     pub fn plain(field: Field) -> Self {
-        Self { field, qualifier: None, role: Role::Plain }
+        Self { field, qualifier: None, role: Role::Plain, is_merged: false }
     }
 
     /// Passes on this column, which is at position `at`.

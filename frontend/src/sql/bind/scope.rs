@@ -70,5 +70,5 @@ impl<'a> Scope<'a> {
 }
 
 fn belongs(column: &Column, table: Option<&Name>) -> bool {
-    table.is_none_or(|table| column.qualifier.as_ref() == Some(&table.text))
+    table.map_or(!column.is_merged, |table| column.qualifier.as_ref() == Some(&table.text))
 }

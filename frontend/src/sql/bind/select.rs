@@ -20,7 +20,7 @@ impl Binder<'_> {
     pub(super) fn select(&mut self, select: &Select) -> Result<Relation> {
         let span = span_of(select.select_token.0.span);
         let group_by = check_clauses(select, span)?;
-        let input = self.from(&select.from, span)?;
+        let input = self.filtered_rows(select, span).map_err(|error| explain_alias(error, &select.projection))?;
         self.select_from(input, select, &group_by, span).map_err(|error| explain_alias(error, &select.projection))
     }
 
@@ -31,10 +31,6 @@ impl Binder<'_> {
         group_by: &[&ast::Expr],
         span: Span,
     ) -> Result<Relation> {
-        if let Some(filter) = &select.selection {
-            let bound = condition(self.scalars(&input).scalar(filter, "WHERE")?, "WHERE").at(place(filter))?;
-            input.node = self.calc(&input, Some(bound), input.items(span), place(filter)).node;
-        }
         let mut scalars = self.scalars(&input);
         let keys = group_by.iter().map(|key| scalars.scalar(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
         let mut items = scalars.items(&select.projection)?;

@@ -53,12 +53,12 @@ fn a_wrong_name_or_type_has_its_place_and_remedy() {
 #[test]
 fn what_is_missing_is_refused_by_name() {
     check(&[
-        ("SELECT * FROM t JOIN plain ON TRUE", "[plain] a JOIN of two tables is not supported"),
+        ("SELECT * FROM t JOIN plain", "[plain] this join has no condition"),
         ("SELECT * FROM t ORDER BY id", "[id] ORDER BY is not supported"),
         ("SELECT * FROM t LIMIT 3", "[3] LIMIT is not supported"),
         ("SELECT SUM(id) OVER (ORDER BY ts) FROM t", "OVER is not supported"),
         ("SELECT id IN (SELECT 1) FROM t", "a subquery in an expression is not supported"),
-        ("SELECT 1 UNION SELECT 2", "UNION without ALL is not supported"),
+        ("SELECT * FROM t, t", "[t] FROM has two tables with the name `t`"),
         ("SELECT id FROM t GROUP BY ROLLUP (id)", "ROLLUP"),
         ("SELECT 1 FROM t GROUP BY TUMBLE(ts, INTERVAL '1' DAY)", "the group window function TUMBLE"),
         ("SELECT * FROM SESSION(TABLE t, DESCRIPTOR(ts), INTERVAL '1' DAY)", "a SESSION window is not supported"),

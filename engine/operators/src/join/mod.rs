@@ -1,0 +1,139 @@
+//! The regular join, which keeps the rows of both inputs until they are retracted.
+//!
+//! Invariant: between chunks, what has been emitted adds up to the join of the stored rows, and a
+//! stored row that can be emitted alone knows how many matches it has.
+
+mod alone;
+mod pairs;
+mod probe;
+mod stored;
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::NullBuffer;
+use fuseline_expr::{Chunk, Field, Result};
+use fuseline_plan::{Join as Plan, Side};
+use fuseline_state::{Extent, KeyTable, Reservation, Snapshot, StateTable};
+
+use self::alone::Alone;
+use self::pairs::Pairs;
+use self::probe::Probe;
+use self::stored::{NONE, Stored};
+use crate::groups::types_of;
+use crate::{Environment, Operator, OperatorStats, Output};
+
+pub struct Join {
+    plan: Plan,
+    /// The keys that either side has rows of.
+    keys: KeyTable,
+    sides: [Stored; 2],
+    pairs: Pairs,
+    key_ids: Vec<u32>,
+    reservation: Reservation,
+}
+
+impl Join {
+    pub fn new(plan: &Plan, inputs: [&[Field]; 2], environment: &Environment) -> Result<Self> {
+        let key_types: Vec<_> = plan.key_columns(Side::Left).iter().map(|key| inputs[0][*key].ty.clone()).collect();
+        let stored = |side: Side| {
+            let types = types_of(inputs[side as usize]);
+            let only_grows = !plan.input_updates[side as usize] && Alone::of(plan.kind, side) == Alone::Never;
+            if only_grows && plan.kind.gives_pairs() {
+                Stored::appending(&types, plan.key_columns(side))
+            } else {
+                Stored::counting(&types, plan.key_columns(side))
+            }
+        };
+        Ok(Self {
+            plan: plan.clone(),
+            keys: KeyTable::new(&key_types),
+            sides: Side::BOTH.map(stored),
+            pairs: Pairs::new(plan, inputs[0].len(), environment)?,
+            key_ids: Vec::new(),
+            reservation: environment.budget.reserve(),
+        })
+    }
+
+    fn take_in(&mut self, side: Side, mut chunk: Chunk, output: &mut dyn Output) -> Result<()> {
+        let mut matchable = self.matchable(side, &chunk);
+        if let Some(mask) = matchable.take_if(|_| !self.plan.kind.keeps_unmatched(side)) {
+            chunk = chunk.filter(&BooleanArray::new(mask.into_inner(), None))?;
+        }
+        let [left, right] = &mut self.sides;
+        let (own, other) = if side == Side::Left { (left, right) } else { (right, left) };
+        self.keys.intern(&own.keys_of(&chunk.columns), chunk.rows, None, &mut self.key_ids)?;
+        let arrivals = own.admit(&chunk, &self.key_ids)?;
+        let probe = Probe::new(self.plan.kind, side, &chunk, [own, other], &mut self.pairs, output);
+        probe.run(&arrivals, &self.key_ids, matchable.as_ref())?;
+        if chunk.kinds.is_some() {
+            self.drop_rows(side, arrivals.iter().map(|arrival| arrival.id));
+        }
+        self.charge()
+    }
+
+    /// The rows that have no NULL in a key that is compared with `=`. `None` stands for all.
+    fn matchable(&self, side: Side, chunk: &Chunk) -> Option<NullBuffer> {
+        let strict = self.plan.keys.iter().filter(|key| !key.nulls_match);
+        let columns = strict.map(|key| &chunk.columns[key.columns[side as usize]]);
+        columns.fold(None, |mask, column: &ArrayRef| NullBuffer::union(mask.as_ref(), column.nulls()))
+    }
+
+    /// Frees those of the rows that have no copy left, and the keys that then have no row.
+    fn drop_rows(&mut self, side: Side, ids: impl Iterator<Item = u32>) {
+        for id in ids {
+            if let Some(key) = self.sides[side as usize].remove_if_gone(id)
+                && self.sides.iter().all(|stored| stored.first(key) == NONE)
+            {
+                self.keys.remove(key);
+            }
+        }
+    }
+
+    fn charge(&mut self) -> Result<()> {
+        let rows: usize = self.sides.iter().map(Stored::bytes).sum();
+        self.reservation.resize(self.keys.bytes() + rows + self.pairs.bytes())
+    }
+}
+
+impl Operator for Join {
+    fn process(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
+        self.take_in(Side::Left, chunk, output)
+    }
+
+    fn process_right(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
+        self.take_in(Side::Right, chunk, output)
+    }
+
+    fn stats(&self) -> OperatorStats {
+        OperatorStats { state_bytes: self.reservation.bytes(), ..OperatorStats::default() }
+    }
+
+    fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
+        let extent = self.sides.iter().fold(wanted, |extent, stored| stored.extent(extent));
+        let mut tables = Vec::new();
+        for (side, stored) in Side::BOTH.into_iter().zip(&mut self.sides) {
+            tables.extend(stored.snapshot(side.name(), extent)?);
+        }
+        Ok(Snapshot { tables, extent, live_rows: self.sides.iter().map(|stored| stored.len() as u64).sum() })
+    }
+
+    fn restore(&mut self, tables: &[StateTable]) -> Result<()> {
+        for (side, stored) in Side::BOTH.into_iter().zip(&mut self.sides) {
+            for table in tables.iter().filter(|table| table.name == side.name()) {
+                stored.restore(table, &mut self.keys)?;
+            }
+        }
+        self.charge()
+    }
+}
+
+/// What must be the same for saved rows to fit. They are saved by position, so their names are in it.
+pub fn shape(plan: &Plan, inputs: [&[Field]; 2]) -> String {
+    let sides = Side::BOTH.map(|side| {
+        let column = |column: &Field| format!("{} {}", column.name, column.ty.kind.canonical());
+        let columns: Vec<_> = inputs[side as usize].iter().map(column).collect();
+        let keys: Vec<_> = plan.key_columns(side).iter().map(|key| key.to_string()).collect();
+        let rows = if plan.input_updates[side as usize] { "changes" } else { "rows" };
+        format!("{rows} ({}) by ({})", columns.join(", "), keys.join(", "))
+    });
+    format!("{} of {}", plan.kind.canonical(), sides.join(" and "))
+}

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
+use fuseline_expr::Fault;
 use fuseline_worker::protocol::JobId;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,10 @@ pub enum JobUpdate {
     Progress(Progress),
     /// Part of a SELECT's result, as `wire::encode` writes it.
     Rows(Vec<u8>),
+    /// Every source that has not ended has reached its `pause_after_rows`.
+    Paused,
+    /// The savepoint with which the job was to end has failed, as a notice has said.
+    StopFailed(Fault),
     /// The last update.
     Ended(Outcome),
 }

@@ -17,6 +17,7 @@ use ureq::{Agent, Body};
 
 use crate::JobHandle;
 use crate::api::{ClusterInfo, JobUpdate, VERSION};
+use crate::job_handle::End;
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// The longest silence in a reply. A followed job sends an update every second.
@@ -114,7 +115,11 @@ impl Client {
         let client = self.clone();
         let updates = in_background(move || JobUpdate::read_frame(&mut stream).map_err(|error| client.lost(error)))?;
         let client = self.clone();
-        Ok(JobHandle::new(id, updates, |update| update, move || client.cancel(id)))
+        let end = move |end| match end {
+            End::Cancel => client.cancel(id),
+            End::Stop => client.request(Method::POST, &format!("/jobs/{id}/stop"), b"{}".into()).map(drop),
+        };
+        Ok(JobHandle::new(id, updates, |update| update, end))
     }
 
     fn post_job(&self, route: &str, graph: &JobGraph) -> Result<Body> {

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use fuseline_expr::{Fault, Result, STACK_BYTES};
 use fuseline_plan::JobGraph;
 use fuseline_worker::protocol::{FromWorker, JobId, Registration, ToWorker, WorkerId};
@@ -12,8 +13,12 @@ use tokio::sync::oneshot;
 
 use crate::JobHandle;
 use crate::api::JobUpdate;
-use crate::coordination::{Command, CoordinatorConfig, Coordinators, JobEvent, Millis, Step, Submission};
+use crate::coordination::{
+    Command, CoordinatorConfig, Coordinators, JobEvent, Millis, RequestId, SavepointRequest, Step, Submission, Then,
+};
+use crate::job_handle::End;
 use crate::provider::Provider;
+use crate::storage::StorageThread;
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -43,6 +48,9 @@ struct Driver {
     provider: Option<Box<dyn Provider>>,
     workers: HashMap<WorkerId, Attached>,
     followers: HashMap<JobId, Follower>,
+    storage: HashMap<JobId, StorageThread>,
+    /// The way back from those threads. It is not that of the handles, which would then never all be gone.
+    stored: Sender<Input>,
 }
 
 struct Attached {
@@ -56,13 +64,16 @@ impl Cluster {
     /// A provider is asked for workers if the configuration has [`Scaling`](crate::coordination::Scaling).
     pub fn start(config: CoordinatorConfig, provider: Option<Box<dyn Provider>>) -> Result<Self> {
         let (inputs, received) = unbounded();
+        let (stored, results) = unbounded();
         let driver = Driver {
             coordinators: Coordinators::new(config),
             provider,
             workers: HashMap::new(),
             followers: HashMap::new(),
+            storage: HashMap::new(),
+            stored,
         };
-        spawn("coordinators", move || driver.run(&received))?;
+        spawn("coordinators", move || driver.run(&received, &results))?;
         Ok(Self { inputs })
     }
 
@@ -72,6 +83,7 @@ impl Cluster {
         let id = JobId(fastrand::u128(..));
         self.tell(move |driver, step| {
             driver.followers.insert(id, Box::new(follower));
+            driver.storage.insert(id, StorageThread::new(id, &submission));
             driver.coordinators.submit(id, submission, step);
         });
         Ok(id)
@@ -80,12 +92,15 @@ impl Cluster {
     pub(crate) fn submit_and_follow(&self, graph: JobGraph) -> Result<JobHandle> {
         let (follower, events) = unbounded();
         let id = self.submit(graph, move |event| follower.send(event).is_ok())?;
-        let (taker, canceler) = (self.clone(), self.clone());
-        let cancel = move || {
-            canceler.cancel(id);
-            Ok(())
+        let (taker, ender) = (self.clone(), self.clone());
+        let end = move |end| match end {
+            End::Cancel => ender.wait_for(move |driver, step| driver.coordinators.cancel(id, step)),
+            End::Stop => {
+                let request = SavepointRequest { folder: None, then: Then::Stop { drain: false } };
+                ender.wait_for(move |driver, step| driver.coordinators.savepoint(id, request, step))?.map(drop)
+            }
         };
-        Ok(JobHandle::new(id, events, move |event| Ok(taker.take(event)), cancel))
+        Ok(JobHandle::new(id, events, move |event| Ok(taker.take(event)), end))
     }
 
     /// For a follower to call when it is ready for an event, as this lets the workers send more rows.
@@ -94,8 +109,11 @@ impl Cluster {
             JobEvent::Notice(notice) => JobUpdate::Notice(notice),
             JobEvent::Progress(progress) => JobUpdate::Progress(progress),
             JobEvent::Ended(outcome) => JobUpdate::Ended(outcome),
-            JobEvent::Rows { worker, task, chunk } => {
-                self.tell(move |_, step| step.commands.push(Command::Send(worker, ToWorker::RowsTaken(task))));
+            JobEvent::Paused => JobUpdate::Paused,
+            JobEvent::StopFailed(fault) => JobUpdate::StopFailed(fault),
+            JobEvent::Rows { task, chunk } => {
+                let bytes = chunk.len();
+                self.tell(move |driver, step| driver.coordinators.rows_taken(task, bytes, step));
                 JobUpdate::Rows(chunk)
             }
         }
@@ -103,6 +121,11 @@ impl Cluster {
 
     pub fn cancel(&self, job: JobId) {
         self.tell(move |driver, step| driver.coordinators.cancel(job, step));
+    }
+
+    /// Asks for a savepoint. The job's `checkpoints.savepoint(request id)` then tells how far it is.
+    pub async fn savepoint(&self, job: JobId, request: SavepointRequest) -> Result<RequestId> {
+        self.ask(move |driver, step| driver.coordinators.savepoint(job, request, step)).await?
     }
 
     /// Looks at the coordinators, and the time, between two of their steps.
@@ -130,17 +153,22 @@ impl Cluster {
         self.tell(move |driver, step| driver.coordinators.resources.start_workers(ids, step));
     }
 
-    /// Stops the workers that the provider has started, and waits for that.
+    /// Waits for the storage work that is under way, and lets no more begin.
+    pub(crate) fn close_storage(&self) {
+        drop(self.wait_for(|driver, _| std::mem::take(&mut driver.storage)));
+    }
+
+    /// Stops the workers that the provider has started, and waits for that and for storage work.
     pub async fn shut_down(&self) {
-        let provider = self.ask(|driver, step| {
+        let remains = self.ask(|driver, step| {
             step.commands.extend(driver.coordinators.resources.dismiss_all());
             driver.carry_out(step);
             driver.workers.clear();
-            driver.provider.take()
+            (std::mem::take(&mut driver.storage), driver.provider.take())
         });
-        if let Ok(Some(provider)) = provider.await {
+        if let Ok(remains) = remains.await {
             // It fails only if the provider panics, and then there is nothing left to stop.
-            let _ = tokio::task::spawn_blocking(|| drop(provider)).await;
+            let _ = tokio::task::spawn_blocking(|| drop(remains)).await;
         }
     }
 
@@ -162,7 +190,17 @@ impl Cluster {
     ) -> Result<T> {
         let (answer, answered) = oneshot::channel();
         self.tell(move |driver, step| drop(answer.send(input(driver, step))));
-        answered.await.map_err(|_| Fault::internal("the coordinators have stopped"))
+        answered.await.map_err(stopped)
+    }
+
+    /// As [`Self::ask`], for a thread that may block.
+    fn wait_for<T: Send + 'static>(
+        &self,
+        input: impl FnOnce(&mut Driver, &mut Step) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = bounded(1);
+        self.tell(move |driver, step| drop(answer.send(input(driver, step))));
+        answered.recv().map_err(stopped)
     }
 
     fn tell(&self, input: impl FnOnce(&mut Driver, &mut Step) + Send + 'static) {
@@ -199,18 +237,22 @@ impl WorkerLink {
 }
 
 impl Driver {
-    fn run(mut self, inputs: &Receiver<Input>) {
+    fn run(mut self, inputs: &Receiver<Input>, results: &Receiver<Input>) {
         let epoch = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let started = Instant::now();
         let mut next_tick = started + TICK;
         loop {
-            let input = inputs.recv_deadline(next_tick);
+            let input = select_biased! {
+                recv(results) -> result => Some(result),
+                recv(inputs) -> input => Some(input),
+                default(next_tick.saturating_duration_since(Instant::now())) => None,
+            };
             let now = Instant::now();
             let mut step = Step::at((epoch + (now - started)).as_millis() as Millis);
             match input {
-                Ok(input) => input(&mut self, &mut step),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
+                Some(Ok(input)) => input(&mut self, &mut step),
+                Some(Err(_)) => return,
+                None => {}
             }
             if now >= next_tick {
                 self.tick(&mut step);
@@ -238,8 +280,22 @@ impl Driver {
                 Command::Disconnect(worker) => drop(self.workers.remove(&worker)),
                 Command::StartWorker(worker) => self.provider.iter_mut().for_each(|provider| provider.start(&worker)),
                 Command::StopWorker(worker) => self.provider.iter_mut().for_each(|provider| provider.stop(&worker)),
+                Command::Store(job, work) => {
+                    let stored = self.stored.clone();
+                    let answer = move |result| {
+                        drop(
+                            stored.send(Box::new(move |driver, step| driver.coordinators.work_done(job, result, step))),
+                        );
+                    };
+                    if let Some(storage) = self.storage.get_mut(&job) {
+                        storage.perform(work, answer);
+                    }
+                }
                 Command::Notify(job, event) => {
                     let is_last = matches!(event, JobEvent::Ended(_));
+                    if is_last {
+                        self.storage.remove(&job);
+                    }
                     if self.followers.get(&job).is_some_and(|follower| !follower(event) || is_last) {
                         self.followers.remove(&job);
                     }
@@ -249,7 +305,11 @@ impl Driver {
     }
 }
 
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+fn stopped(_: impl std::error::Error) -> Fault {
+    Fault::internal("the coordinators have stopped")
+}
+
+pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let thread = std::thread::Builder::new().name(name.into()).stack_size(STACK_BYTES);
-    thread.spawn(work).map(drop).map_err(|error| Fault::environment(format!("cannot start a thread: {error}")))
+    thread.spawn(work).map_err(|error| Fault::environment(format!("cannot start a thread: {error}")))
 }

@@ -11,7 +11,12 @@ use crate::api::JobUpdate;
 pub struct JobHandle {
     pub id: JobId,
     next: Box<dyn Fn(Duration) -> Result<Option<JobUpdate>>>,
-    cancel: Box<dyn Fn() -> Result<()>>,
+    end: Box<dyn Fn(End) -> Result<()>>,
+}
+
+pub(crate) enum End {
+    Cancel,
+    Stop,
 }
 
 impl JobHandle {
@@ -19,14 +24,14 @@ impl JobHandle {
         id: JobId,
         events: Receiver<Event>,
         take: impl Fn(Event) -> Result<JobUpdate> + 'static,
-        cancel: impl Fn() -> Result<()> + 'static,
+        end: impl Fn(End) -> Result<()> + 'static,
     ) -> Self {
         let next = move |wait| match events.recv_timeout(wait) {
             Ok(event) => take(event).map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(Fault::internal("a job's updates stopped before it ended")),
         };
-        Self { id, next: Box::new(next), cancel: Box::new(cancel) }
+        Self { id, next: Box::new(next), end: Box::new(end) }
     }
 
     /// The next update, or `None` if none comes within `wait`. Workers send only a few chunks ahead
@@ -36,6 +41,12 @@ impl JobHandle {
     }
 
     pub fn cancel(&self) -> Result<()> {
-        (self.cancel)()
+        (self.end)(End::Cancel)
+    }
+
+    /// Has the job end with a savepoint in its `savepoint_folder`. The outcome names the savepoint,
+    /// or else [`JobUpdate::StopFailed`] comes.
+    pub fn stop(&self) -> Result<()> {
+        (self.end)(End::Stop)
     }
 }

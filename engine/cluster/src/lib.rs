@@ -12,7 +12,10 @@ mod local;
 mod machine;
 pub mod network;
 pub mod provider;
+mod restore;
 pub mod rpc;
+mod storage;
+mod submission;
 mod worker_process;
 
 pub use client::{Client, ClusterUrl};
@@ -20,4 +23,5 @@ pub use cluster::Cluster;
 pub use job_handle::JobHandle;
 pub use local::{LocalCluster, LocalConfig};
 pub use machine::default_memory;
+pub use restore::restore_report;
 pub use worker_process::{Home, WorkerConfig, serve_as_worker};

@@ -29,7 +29,7 @@ pub struct LocalConfig {
     pub arguments: fn(SocketAddr, &WorkerId, u32, u64) -> Vec<String>,
 }
 
-/// Runs one job. Dropping it ends the workers, and waits for them.
+/// Runs one job. Dropping it ends the workers, and waits for them and for storage work.
 pub struct LocalCluster {
     cluster: Cluster,
     workers: Workers,
@@ -114,6 +114,7 @@ impl Drop for LocalCluster {
     fn drop(&mut self) {
         match &self.workers {
             Workers::Embedded(worker, link) => {
+                self.cluster.close_storage();
                 link.get().inspect(|link| link.close("the run is over".into()));
                 worker.shutdown();
             }

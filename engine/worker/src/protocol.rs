@@ -145,6 +145,10 @@ pub struct TaskSnapshot {
     pub commits: Vec<Commit>,
     /// To be run only when the task is restored from this checkpoint.
     pub recovery: Vec<Commit>,
+    /// The latest barrier that the task has answered, or 0.
+    pub last_barrier: u64,
+    /// The totals of its operators at this point.
+    pub operators: Vec<OperatorMetrics>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -37,9 +37,9 @@ impl Dispatcher {
         self.running.get(&id).or_else(|| self.ended.iter().find(|job| job.id == id))
     }
 
-    pub(super) fn start(&mut self, id: JobId, submission: Submission, step: &Step) {
+    pub(super) fn start(&mut self, id: JobId, submission: Submission, step: &mut Step) {
         if self.job(id).is_none() {
-            self.running.insert(id, JobManager::new(id, submission, step.now));
+            self.running.insert(id, JobManager::new(id, submission, step));
         }
     }
 

@@ -1,8 +1,9 @@
 //! The present attempt at one subtask, as its JobManager knows it.
 
-use fuseline_worker::protocol::{TaskId, TaskMetrics, TaskState};
+use fuseline_worker::protocol::{OperatorMetrics, TaskId, TaskMetrics, TaskSnapshot, TaskState};
 
 use super::Millis;
+use super::outcome::add_losses;
 
 #[derive(Clone, Debug)]
 pub struct Execution {
@@ -11,6 +12,8 @@ pub struct Execution {
     pub history: Vec<(TaskState, Millis)>,
     pub metrics: TaskMetrics,
     pub load: Load,
+    /// What each operator dropped in earlier attempts, up to the checkpoint that this one began at.
+    pub dropped_before: Vec<OperatorMetrics>,
 }
 
 /// The shares of its time between its last two reports.
@@ -24,11 +27,17 @@ pub struct Load {
 impl Execution {
     pub(super) fn scheduled(id: TaskId, now: Millis) -> Self {
         let history = vec![(TaskState::Created, now), (TaskState::Scheduled, now)];
-        Self { id, history, metrics: TaskMetrics::default(), load: Load::default() }
+        Self { id, history, metrics: TaskMetrics::default(), load: Load::default(), dropped_before: Vec::new() }
     }
 
     pub fn state(&self) -> TaskState {
         self.history.last().map_or(TaskState::Created, |(state, _)| *state)
+    }
+
+    /// Makes a snapshot's counts those since the job began.
+    pub(super) fn with_earlier_losses(&self, mut snapshot: TaskSnapshot) -> TaskSnapshot {
+        snapshot.operators.iter_mut().zip(&self.dropped_before).for_each(|(now, before)| add_losses(now, before));
+        snapshot
     }
 
     pub(super) fn measure(&mut self, metrics: TaskMetrics) {

@@ -2,15 +2,21 @@
 //!
 //! A job is submitted to the [`Dispatcher`], which starts a [`JobManager`] for it. That asks the
 //! [`ResourceManager`] for slots, which has workers reserve them and offer them to the job. With all
-//! its slots offered, the JobManager deploys the tasks and follows them to their end.
+//! its slots offered, the JobManager deploys the tasks and follows them to their end. Its
+//! [`CheckpointCoordinator`] saves their state, and after a failure it restarts them from that.
 //!
-//! Invariant: a slot serves one job at a time, and a job holds all its slots or none. Messages may
-//! be lost, repeated or late, so whatever is not answered is said again.
+//! Invariant: a slot serves one job at a time, and a job starts with all its slots or holds none.
+//! Messages may be lost, repeated or late, so whatever is not answered is said again.
 
+mod backoff;
+mod checkpoints;
 mod dispatcher;
 mod execution;
+mod held_rows;
 mod job_manager;
+mod job_slots;
 mod outcome;
+mod regions;
 mod resource_manager;
 mod scaling;
 #[cfg(test)]
@@ -18,14 +24,22 @@ mod tests;
 
 use std::time::Duration;
 
+use fuseline_expr::{Fault, Result};
 use fuseline_worker::protocol::{FromWorker, JobId, TaskId, ToWorker, WorkerId};
 
+pub use checkpoints::{
+    Checkpoint, CheckpointCoordinator, CheckpointRecord, CheckpointStatistics, CheckpointStatus, Part, RequestId,
+    RestoreRecord, SavepointRequest, SavepointStatus, Start, Then, Work,
+};
 pub use dispatcher::Dispatcher;
 pub use execution::{Execution, Load};
-pub use job_manager::{JobManager, JobState, Submission};
+pub use job_manager::{JobManager, JobState};
+use job_slots::SlotRequest;
 pub use outcome::{Failure, Loss, Outcome, Progress};
 pub use resource_manager::{ResourceManager, Supply, Worker};
 pub use scaling::Scaling;
+
+pub use crate::submission::Submission;
 
 /// Milliseconds since the epoch, by a clock that never goes back.
 pub type Millis = u64;
@@ -52,18 +66,23 @@ pub enum Command {
     StopWorker(WorkerId),
     /// Tell whoever follows the job.
     Notify(JobId, JobEvent),
+    /// Do this where it holds up nothing else, and answer with [`Coordinators::work_done`].
+    Store(JobId, Work),
 }
 
 #[derive(Debug)]
 pub enum JobEvent {
     Notice(String),
     Progress(Progress),
-    /// Part of a SELECT's result. The worker sends more once it has [`ToWorker::RowsTaken`].
+    /// Part of a SELECT's result. More comes after [`Coordinators::rows_taken`].
     Rows {
-        worker: WorkerId,
         task: TaskId,
         chunk: Vec<u8>,
     },
+    /// Every source that has not ended has reached its `pause_after_rows`.
+    Paused,
+    /// The savepoint with which the job was to end has failed.
+    StopFailed(Fault),
     Ended(Outcome),
 }
 
@@ -85,6 +104,11 @@ impl Step {
 
     fn notify(&mut self, job: JobId, event: JobEvent) {
         self.commands.push(Command::Notify(job, event));
+    }
+
+    fn notice(&mut self, job: JobId, notice: String) {
+        tracing::info!(%job, "{notice}");
+        self.notify(job, JobEvent::Notice(notice));
     }
 
     fn has_passed(&self, wait: Duration, since: Millis) -> bool {
@@ -114,6 +138,22 @@ impl Coordinators {
         self.grant_slots(step);
     }
 
+    /// Its status is then with the job's [`CheckpointCoordinator`].
+    pub fn savepoint(&mut self, id: JobId, request: SavepointRequest, step: &mut Step) -> Result<RequestId> {
+        let asked = self.with_job(id, step, |job, step| job.savepoint(request, step.now));
+        asked.unwrap_or_else(|| Err(Fault::input(format!("job {id} is not running, so it takes no savepoint"))))
+    }
+
+    /// The result of the job's [`Command::Store`].
+    pub fn work_done(&mut self, id: JobId, result: Result<()>, step: &mut Step) {
+        self.with_job(id, step, |job, step| job.checkpoints.work_done(result, step));
+    }
+
+    /// The follower has taken a [`JobEvent::Rows`] of this size.
+    pub fn rows_taken(&mut self, task: TaskId, bytes: usize, step: &mut Step) {
+        self.with_job(task.job, step, |job, step| job.rows_taken(task, bytes, step));
+    }
+
     pub fn receive(&mut self, from: &WorkerId, message: FromWorker, step: &mut Step) {
         if !self.resources.heard_from(from, step.now) && !matches!(message, FromWorker::Register(_)) {
             return;
@@ -122,15 +162,20 @@ impl Coordinators {
             FromWorker::Register(registration) => self.resources.register(registration, step.now),
             FromWorker::OfferSlots(allocations) => {
                 for allocation in allocations {
-                    self.with_job(allocation.job, step, |job, step| job.slot_offered(allocation.id, step));
+                    self.with_job(allocation.job, step, |job, _| job.slots.offered(allocation.id));
                 }
             }
             FromWorker::SlotsFreed(allocations) => self.resources.freed(from, &allocations),
-            FromWorker::Task(report) => self.with_job(report.id.job, step, |job, step| job.task_reported(report, step)),
-            FromWorker::Rows { task, chunk, .. } => {
-                step.notify(task.job, JobEvent::Rows { worker: from.clone(), task, chunk });
+            FromWorker::Task(report) => {
+                self.with_job(report.id.job, step, |job, step| job.task_reported(report, step));
             }
-            FromWorker::Printed(_) | FromWorker::Snapshot { .. } => {}
+            FromWorker::Rows { task, chunk, after } => {
+                self.with_job(task.job, step, |job, step| job.rows_arrived(task, after, chunk, step));
+            }
+            FromWorker::Snapshot { task, checkpoint, outcome } => {
+                self.with_job(task.job, step, |job, step| job.task_answered(task, checkpoint, outcome, step));
+            }
+            FromWorker::Printed(_) => {}
             FromWorker::Heartbeat(report) => {
                 self.resources.reconcile(from, &report, step);
                 self.receive(from, FromWorker::OfferSlots(report.allocations), step);
@@ -163,21 +208,33 @@ impl Coordinators {
     }
 
     /// Gives a running job one input, and then brings its slots into line with its state.
-    fn with_job(&mut self, id: JobId, step: &mut Step, input: impl FnOnce(&mut JobManager, &mut Step)) {
-        let Some(job) = self.dispatcher.running_mut(id) else { return };
-        input(job, step);
-        if let Some(slots) = job.take_slot_request() {
-            self.resources.release(id, step);
-            self.resources.request(id, slots);
-        } else if job.state().has_ended() {
-            self.resources.release(id, step);
-            self.dispatcher.retire(id, step);
+    fn with_job<T>(
+        &mut self,
+        id: JobId,
+        step: &mut Step,
+        input: impl FnOnce(&mut JobManager, &mut Step) -> T,
+    ) -> Option<T> {
+        let job = self.dispatcher.running_mut(id)?;
+        let answer = input(job, step);
+        job.advance(step);
+        match job.slots.take_request() {
+            _ if job.state().has_ended() => {
+                self.resources.release(id, step);
+                self.dispatcher.retire(id, step);
+            }
+            Some(SlotRequest::Anew(slots)) => {
+                self.resources.release(id, step);
+                self.resources.request(id, slots);
+            }
+            Some(SlotRequest::More(slots)) => self.resources.request(id, slots),
+            None => {}
         }
+        Some(answer)
     }
 
     fn grant_slots(&mut self, step: &mut Step) {
         for (id, slots) in self.resources.grant(step) {
-            self.with_job(id, step, |job, _| job.slots_granted(slots));
+            self.with_job(id, step, |job, _| job.slots.granted(slots));
         }
     }
 }

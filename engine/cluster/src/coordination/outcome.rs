@@ -12,6 +12,8 @@ pub struct Outcome {
     pub state: JobState,
     pub fault: Option<Fault>,
     pub losses: Vec<Loss>,
+    /// The savepoint that the job stopped with, or the checkpoint that it has kept.
+    pub resume_from: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -23,7 +25,7 @@ pub struct Progress {
     pub subtasks: usize,
 }
 
-/// The cause of a job's failure.
+/// The cause of a job's restart or failure.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub fault: Fault,
@@ -39,13 +41,24 @@ pub struct Loss {
     pub totals: OperatorMetrics,
 }
 
+pub(super) fn add_losses(totals: &mut OperatorMetrics, more: &OperatorMetrics) {
+    totals.rows_in += more.rows_in;
+    totals.late_rows += more.late_rows;
+    totals.unreadable_rows += more.unreadable_rows;
+    totals.unreadable_fields += more.unreadable_fields;
+    totals.first_unreadable = totals.first_unreadable.take().or_else(|| more.first_unreadable.clone());
+}
+
 impl JobManager {
     pub fn progress(&self) -> Progress {
         let all = || self.executions.iter().flatten();
-        let sources = all().filter(|execution| self.graph.vertices[execution.id.subtask.vertex].inputs.is_empty());
         Progress {
             state: self.state(),
-            rows_read: sources.filter_map(|source| source.metrics.operators.first()).map(|head| head.rows_in).sum(),
+            rows_read: self
+                .sources()
+                .filter_map(|source| source.metrics.operators.first())
+                .map(|head| head.rows_in)
+                .sum(),
             finished_subtasks: all().filter(|execution| execution.state() == TaskState::Finished).count(),
             subtasks: all().count(),
         }
@@ -53,7 +66,7 @@ impl JobManager {
 
     pub fn outcome(&self) -> Outcome {
         let fault = self.failure.as_ref().map(|failure| failure.fault.clone());
-        Outcome { state: self.state(), fault, losses: self.losses() }
+        Outcome { state: self.state(), fault, losses: self.losses(), resume_from: self.resume_from.clone() }
     }
 
     fn losses(&self) -> Vec<Loss> {
@@ -61,13 +74,8 @@ impl JobManager {
         for (vertex, executions) in self.graph.vertices.iter().zip(&self.executions) {
             for (at, operator) in vertex.operators.iter().enumerate() {
                 let mut totals = OperatorMetrics::default();
-                for metrics in executions.iter().filter_map(|execution| execution.metrics.operators.get(at)) {
-                    totals.rows_in += metrics.rows_in;
-                    totals.late_rows += metrics.late_rows;
-                    totals.unreadable_rows += metrics.unreadable_rows;
-                    totals.unreadable_fields += metrics.unreadable_fields;
-                    totals.first_unreadable = totals.first_unreadable.or_else(|| metrics.first_unreadable.clone());
-                }
+                let counts = executions.iter().flat_map(|each| [&each.dropped_before, &each.metrics.operators]);
+                counts.filter_map(|operators| operators.get(at)).for_each(|more| add_losses(&mut totals, more));
                 if totals.late_rows + totals.unreadable_rows + totals.unreadable_fields > 0 {
                     losses.push(Loss { operator: operator.name.clone(), totals });
                 }

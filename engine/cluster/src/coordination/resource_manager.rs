@@ -1,6 +1,7 @@
 //! The ResourceManager: knows every worker's slots, and grants them to jobs.
 //!
-//! A job gets all its slots at once or waits with none, so waiting jobs cannot block each other.
+//! A job gets all that it asks for at once, and waits for its first slots with none, so new jobs
+//! cannot block each other.
 //! A released slot is free again only when its worker says that the tasks in it have ended.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +19,7 @@ pub struct ResourceManager {
     /// Jobs and the slots that each needs, in the order of asking.
     waiting: Vec<(JobId, u32)>,
     /// The workers on which each job has slots.
-    holdings: BTreeMap<JobId, Vec<WorkerId>>,
+    holdings: BTreeMap<JobId, BTreeSet<WorkerId>>,
     supply: Supply,
     scaler: Option<Scaler>,
     allocations_made: u64,
@@ -124,7 +125,9 @@ impl ResourceManager {
         Some(worker)
     }
 
+    /// Replaces the job's earlier request, if it has one.
     pub(super) fn request(&mut self, job: JobId, slots: u32) {
+        self.waiting.retain(|(waiting, _)| *waiting != job);
         self.waiting.push((job, slots));
     }
 
@@ -190,7 +193,7 @@ impl ResourceManager {
             let (job, slots) = self.waiting.remove(at);
             let shares = self.choose(slots);
             grants.push((job, shares.iter().flat_map(|(id, share)| self.allocate(job, id, *share, step)).collect()));
-            self.holdings.insert(job, shares.into_iter().map(|(id, _)| id).collect());
+            self.holdings.entry(job).or_default().extend(shares.into_iter().map(|(id, _)| id));
         }
         grants
     }

@@ -1,11 +1,10 @@
 //! Drives the coordinators against model workers that do as they are told.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use fuseline_expr::{Fault, FaultKind};
-use fuseline_plan::{JobGraph, JobSettings, SubtaskId, Vertex};
+use fuseline_plan::{JobEdge, JobGraph, JobSettings, Partitioning, SubtaskId, Vertex};
 use fuseline_worker::protocol::{Allocation, Hardware, Registration, TaskMetrics, TaskReport, TaskState, WorkerReport};
 
 use super::*;
@@ -27,6 +26,18 @@ struct World {
     /// Whether the message with this number, in either direction, vanishes.
     losses: fn(u64) -> bool,
     messages: u64,
+}
+
+/// Each vertex is its parallelism and its inputs.
+pub(super) fn graph(vertices: &[(u32, &[(usize, Partitioning)])]) -> JobGraph {
+    let edge = |(from, partitioning)| JobEdge { from, from_operator: 0, partitioning, chain_break: String::new() };
+    let vertex = |&(parallelism, inputs): &(u32, &[(usize, Partitioning)])| Vertex {
+        operators: Vec::new(),
+        parallelism,
+        slot_sharing_group: "default".into(),
+        inputs: inputs.iter().cloned().map(edge).collect(),
+    };
+    JobGraph { settings: JobSettings::default(), vertices: vertices.iter().map(vertex).collect(), bounded: true }
 }
 
 fn worker(number: u32) -> WorkerId {
@@ -148,6 +159,7 @@ impl World {
                         }
                     }
                     Command::Notify(_, JobEvent::Notice(notice)) => self.notices.push(notice),
+                    Command::Store(job, _) => self.coordinators.work_done(job, Ok(()), &mut step),
                     Command::StartWorker(id) => self.started.push(id),
                     Command::StopWorker(id) => self.stopped.push(id),
                     _ => {}
@@ -178,7 +190,7 @@ impl World {
         };
         let graph =
             JobGraph { settings: JobSettings::default(), vertices: chains.iter().map(vertex).collect(), bounded: true };
-        let submission = Submission { graph: Arc::new(graph), splits: vec![Vec::new(); chains.len()] };
+        let submission = Submission::prepare(graph).unwrap();
         self.step(|coordinators, step| coordinators.submit(JobId(id), submission, step));
     }
 

@@ -99,7 +99,8 @@ pub fn collect_garbage(job: &Storage, retained: &[&Manifest], completed: u64) ->
     Ok(())
 }
 
-fn checkpoint_folder(job: &Storage, checkpoint: u64) -> Storage {
+/// Where the manifest of one of a job's checkpoints lies.
+pub fn checkpoint_folder(job: &Storage, checkpoint: u64) -> Storage {
     job.child(&format!("{CHECKPOINT_PREFIX}{checkpoint}"))
 }
 

@@ -59,7 +59,7 @@ impl Storage {
         Self { store: self.store.clone(), root: self.object(name), location: self.path_of(name) }
     }
 
-    pub(super) fn parent(&self) -> Result<Self> {
+    pub fn parent(&self) -> Result<Self> {
         Self::open(&self.path_of(".."))
     }
 

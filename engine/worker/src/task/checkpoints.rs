@@ -26,6 +26,7 @@ pub struct Checkpoints<'a> {
     /// Each with the checkpoint that first held it. That one may fail, so later ones hold it too.
     uncommitted: Vec<(u64, Commit)>,
     writing: Option<JoinHandle<()>>,
+    last_barrier: u64,
 }
 
 /// A snapshot that has been taken, and is not yet durable.
@@ -42,7 +43,7 @@ struct Write {
 
 impl<'a> Checkpoints<'a> {
     pub fn new(task: &'a Task) -> Self {
-        Self { task, writers: Vec::new(), uncommitted: Vec::new(), writing: None }
+        Self { task, writers: Vec::new(), uncommitted: Vec::new(), writing: None, last_barrier: 0 }
     }
 
     /// Saves the state, if it has any, of the stage at `position`.
@@ -53,6 +54,7 @@ impl<'a> Checkpoints<'a> {
     /// Takes the snapshot of a chain that has just passed the barrier on.
     pub fn take(&mut self, barrier: &Barrier, splits: Vec<SplitState>, chain: &mut Chain) -> Result<()> {
         self.await_write()?;
+        self.last_barrier = barrier.id;
         let states = self.snapshot_operators(barrier, chain)?;
         let output = chain.prepare(Some(barrier))?;
         self.uncommitted.retain(|(checkpoint, _)| *checkpoint > barrier.completed);
@@ -65,7 +67,7 @@ impl<'a> Checkpoints<'a> {
             barrier: barrier.clone(),
             states,
             output,
-            snapshot: TaskSnapshot { splits, commits, recovery, ..TaskSnapshot::default() },
+            snapshot: TaskSnapshot { splits, commits, recovery, ..self.bare_snapshot() },
         };
         let thread = thread::Builder::new().name(format!("checkpoint {}", barrier.id)).stack_size(STACK_BYTES);
         let no_thread = |error| Fault::environment(format!("cannot start a thread to write a checkpoint: {error}"));
@@ -78,7 +80,12 @@ impl<'a> Checkpoints<'a> {
         self.await_write()?;
         let output = chain.prepare(None)?;
         output.iter().try_for_each(Prepared::sync)?;
-        Ok(TaskSnapshot { finished: true, commits: self.add_commits(u64::MAX, &output), ..TaskSnapshot::default() })
+        Ok(TaskSnapshot { finished: true, commits: self.add_commits(u64::MAX, &output), ..self.bare_snapshot() })
+    }
+
+    fn bare_snapshot(&self) -> TaskSnapshot {
+        let operators = self.task.assignment.control.meter.read().operators;
+        TaskSnapshot { last_barrier: self.last_barrier, operators, ..TaskSnapshot::default() }
     }
 
     fn snapshot_operators(

@@ -1,0 +1,245 @@
+//! The checkpoint coordinator of one job.
+//!
+//! It takes one checkpoint at a time through a [`Round`]: the sources emit a barrier, every task
+//! answers with a snapshot, the manifest is written, the sinks' commits are run, and what is no longer
+//! needed is removed. A savepoint is a checkpoint that is then copied to a folder of its own.
+//!
+//! Invariant: a checkpoint is complete once its manifest is durable. Only then are its commits run,
+//! and tasks never start from an earlier one. No round begins while storage work is outstanding.
+
+mod content;
+mod ledger;
+mod round;
+mod savepoints;
+mod statistics;
+mod work;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use fuseline_expr::{Fault, Result};
+use fuseline_plan::{CheckpointSettings, Retention, SubtaskId};
+use fuseline_state::checkpoint::Storage;
+use fuseline_worker::protocol::{JobId, TaskSnapshot};
+
+pub use self::content::{Checkpoint, Part, Start};
+use self::ledger::Ledger;
+use self::round::Round;
+use self::savepoints::Savepoints;
+pub use self::savepoints::{RequestId, SavepointRequest, SavepointStatus, Then};
+pub use self::statistics::{CheckpointRecord, CheckpointStatistics, CheckpointStatus, RestoreRecord};
+pub use self::work::Work;
+use self::work::WorkQueue;
+use super::{JobState, Millis, Step, Submission};
+
+/// The longest that a checkpoint which is needed at once waits after one that failed.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// What the JobManager must act on.
+pub(super) enum Signal {
+    /// The sources are to emit the barrier that is under way.
+    Trigger,
+    /// Tasks are to give this checkpoint up.
+    Abort(u64),
+    Completed(u64),
+    /// The savepoint at this location is complete.
+    Saved(String, Then),
+    /// Every task must restart.
+    Failed(Fault),
+    /// The job cannot go on, as its output is not what its latest checkpoint says.
+    Broken(Fault),
+}
+
+/// How far the job's tasks are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Readiness {
+    /// Some are starting or stopping.
+    Unsettled,
+    Running,
+    /// Running, with rows that wait for a checkpoint.
+    Pressed,
+    Finished,
+}
+
+pub struct CheckpointCoordinator {
+    pub statistics: CheckpointStatistics,
+    job: JobId,
+    settings: CheckpointSettings,
+    subtasks: usize,
+    /// The job's own, if it takes periodic checkpoints.
+    folder: Option<Storage>,
+    ledger: Ledger,
+    savepoints: Savepoints,
+    work: WorkQueue,
+    round: Option<Round>,
+    signals: VecDeque<Signal>,
+    next_id: u64,
+    /// The ids of the checkpoints that are kept, the oldest first.
+    retained: VecDeque<u64>,
+    /// Finished subtasks whose output is committed without a checkpoint.
+    uncommitted: Vec<SubtaskId>,
+    /// Whether the latest checkpoint was taken of finished tasks alone.
+    has_final: bool,
+    failures_in_a_row: u32,
+    last_began: Millis,
+    last_ended: Millis,
+    /// The latest stop that has failed. Sources stay stopped until they hear of that.
+    failed_stop: Option<u64>,
+}
+
+impl CheckpointCoordinator {
+    pub(super) fn new(job: JobId, submission: Submission, now: Millis) -> Self {
+        let folder = submission.job_folder(job);
+        let Submission { graph, starts, origin, .. } = submission;
+        let settings = graph.settings.checkpoints.clone();
+        let next_id = origin.as_ref().map_or(1, |origin| origin.id + 1);
+        let mut statistics = CheckpointStatistics::default();
+        origin.into_iter().for_each(|origin| statistics.restore(RestoreRecord { at: now, ..origin }));
+        Self {
+            statistics,
+            job,
+            subtasks: graph.vertices.iter().map(|vertex| vertex.parallelism as usize).sum(),
+            folder,
+            ledger: Ledger::new(graph, starts),
+            savepoints: Savepoints::new(job, settings.savepoint_folder.clone()),
+            settings,
+            work: WorkQueue::default(),
+            round: None,
+            signals: VecDeque::new(),
+            next_id,
+            retained: VecDeque::new(),
+            uncommitted: Vec::new(),
+            has_final: false,
+            failures_in_a_row: 0,
+            last_began: now,
+            last_ended: 0,
+            failed_stop: None,
+        }
+    }
+
+    /// `None` for a request that was never made, or is forgotten.
+    pub fn savepoint(&self, id: RequestId) -> Option<&SavepointStatus> {
+        self.savepoints.status(id)
+    }
+
+    pub(super) fn ask_for_savepoint(&mut self, request: SavepointRequest, now: Millis) -> Result<RequestId> {
+        self.savepoints.ask(request, now)
+    }
+
+    pub(super) fn is_periodic(&self) -> bool {
+        self.folder.is_some()
+    }
+
+    /// Whether the latest checkpoint will stay the latest, with all its commits run, until [`Self::advance`].
+    pub(super) fn is_idle(&self) -> bool {
+        self.round.is_none() && self.work.is_empty()
+    }
+
+    /// Whether all the output of a job whose tasks have finished is committed.
+    pub(super) fn is_done(&self) -> bool {
+        self.is_idle() && self.uncommitted.is_empty() && (self.has_final || !self.is_periodic())
+    }
+
+    pub(super) fn failed_stop(&self) -> Option<u64> {
+        self.failed_stop
+    }
+
+    pub(super) fn start_of(&self, subtask: SubtaskId) -> Option<&Start> {
+        self.ledger.start_of(subtask)
+    }
+
+    /// The location of what restarted tasks start from, unless that is the start of their input.
+    pub(super) fn restart_point(&self) -> Option<&str> {
+        let origin = self.statistics.latest_restored.as_ref().map(|origin| &origin.location);
+        self.ledger.latest.as_ref().map(|latest| &latest.location).or(origin).map(String::as_str)
+    }
+
+    pub(super) fn take_signal(&mut self) -> Option<Signal> {
+        self.signals.pop_front()
+    }
+
+    pub(super) fn task_finished(&mut self, subtask: SubtaskId, snapshot: TaskSnapshot) {
+        self.ledger.finish(subtask, snapshot);
+        self.stand_in_for(subtask);
+    }
+
+    /// These subtasks are a region that has finished, and so will never run again.
+    pub(super) fn region_finished(&mut self, subtasks: &[SubtaskId]) {
+        if !self.is_periodic() {
+            self.uncommitted.extend(subtasks);
+        }
+    }
+
+    /// Makes the sinks ready for new attempts at these subtasks, which have stopped. It must be idle.
+    pub(super) fn rewind(&mut self, subtasks: &[SubtaskId], now: Millis) {
+        subtasks.iter().for_each(|subtask| drop(self.ledger.finals.remove(subtask)));
+        self.has_final = false;
+        let saved = subtasks.iter().filter_map(|subtask| self.ledger.saved(*subtask));
+        self.work.push(Work::Recover(saved.flat_map(|part| part.recovery.iter().cloned()).collect()));
+        if subtasks.len() == self.subtasks {
+            self.work.push(Work::Discard { keep: Vec::new() });
+        }
+        if let Some(latest) = &self.ledger.latest {
+            let (id, is_savepoint, location) = (latest.id, latest.own_folder.is_some(), latest.location.clone());
+            self.statistics.restore(RestoreRecord { id, is_savepoint, location, at: now });
+        }
+    }
+
+    /// Does whatever is due.
+    pub(super) fn advance(&mut self, readiness: Readiness, step: &mut Step) {
+        self.savepoints.refuse_waiting(self.settings.timeout, "it could not begin in time", step);
+        if self.is_idle() {
+            let commits = self.uncommitted.drain(..).flat_map(|subtask| self.ledger.take_commits(subtask));
+            self.work.push(Work::Commit(commits.collect()));
+        }
+        if self.is_idle() && readiness != Readiness::Unsettled && self.signals.is_empty() {
+            let savepoint = self.savepoints.take_next();
+            if savepoint.is_some() || self.is_due(readiness, step) {
+                self.begin_round(savepoint, step.now);
+            }
+        }
+        self.advance_round(step);
+        self.work.send(self.job, step);
+    }
+
+    fn is_due(&self, readiness: Readiness, step: &Step) -> bool {
+        let Some(interval) = self.settings.interval.filter(|_| self.is_periodic() && !self.has_final) else {
+            return false;
+        };
+        match readiness {
+            Readiness::Pressed | Readiness::Finished => {
+                self.failures_in_a_row == 0 || step.has_passed(interval.min(RETRY_PAUSE), self.last_ended)
+            }
+            _ => {
+                step.has_passed(interval, self.last_began) && step.has_passed(self.settings.min_pause, self.last_ended)
+            }
+        }
+    }
+
+    /// The job is about to end. A checkpoint that has all its snapshots still completes.
+    pub(super) fn close(&mut self, step: &mut Step) {
+        const REASON: &str = "the job is ending";
+        self.abandon(REASON, step);
+        // They finished after a savepoint had begun, and a job that goes on from it makes their output again.
+        self.uncommitted.clear();
+        self.savepoints.refuse_waiting(Duration::ZERO, REASON, step);
+    }
+
+    /// Has removed what a job that ends in this state does not keep, and gives the location that it
+    /// can be resumed from. It must be idle. A job that was `disturbed` may have left hidden files.
+    pub(super) fn clean_up(&mut self, end: JobState, disturbed: bool) -> Option<String> {
+        let retains_canceled = self.settings.retention == Retention::RetainOnCancellation;
+        let retains = end == JobState::Failed || (end == JobState::Canceled && retains_canceled);
+        let resume_from = self.restart_point().filter(|_| retains).map(String::from);
+        let kept = self.ledger.latest.clone().filter(|_| retains);
+        if kept.is_none() && self.is_periodic() {
+            self.work.push(Work::RemoveCheckpoints);
+        }
+        if disturbed {
+            let keep = kept.iter().flat_map(|kept| kept.commits().chain(kept.recovery())).cloned().collect();
+            self.work.push(Work::Discard { keep });
+        }
+        self.ledger.clear();
+        resume_from
+    }
+}

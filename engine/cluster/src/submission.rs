@@ -1,0 +1,66 @@
+//! Gets a job ready for its JobManager. This reads files, so it happens on the submitter's thread.
+
+use std::sync::Arc;
+
+use fuseline_expr::Result;
+use fuseline_plan::{JobGraph, Operation, Vertex};
+use fuseline_state::checkpoint::Storage;
+use fuseline_worker::protocol::JobId;
+
+use crate::coordination::{RestoreRecord, Start};
+use crate::restore::Saved;
+
+/// A job graph with its input listed, which is all that a JobManager needs.
+pub struct Submission {
+    pub(crate) graph: Arc<JobGraph>,
+    /// By vertex and subtask; may be empty for a vertex that starts with nothing.
+    pub(crate) starts: Vec<Vec<Start>>,
+    /// What it is restored from.
+    pub(crate) origin: Option<RestoreRecord>,
+    /// The folder for the folders of jobs, if this one takes periodic checkpoints.
+    pub(crate) checkpoint_folder: Option<Storage>,
+}
+
+impl Submission {
+    /// Lists the files of the job's sources, so that every subtask works from one view of them. For
+    /// a job that is restored, it takes what was saved instead, and completes the saved output.
+    pub fn prepare(mut graph: JobGraph) -> Result<Self> {
+        let settings = &graph.settings.checkpoints;
+        let folder = || settings.folder.clone().unwrap_or_else(|| std::env::temp_dir().display().to_string());
+        let checkpoint_folder = settings.interval.map(|_| Storage::open(&folder())).transpose()?;
+        let (starts, origin) = match graph.settings.restore.clone() {
+            None => (graph.vertices.iter().map(fresh_starts).collect::<Result<_>>()?, None),
+            Some(restore) => {
+                let saved = Saved::read(&graph, &restore.path)?;
+                saved.refuse_mismatch(restore.allow_mismatch)?;
+                graph.settings.max_parallelism = saved.max_parallelism();
+                let starts = graph.vertices.iter().map(|vertex| saved.starts(vertex)).collect::<Result<_>>()?;
+                saved.complete_output(&graph)?;
+                (starts, Some(saved.record()))
+            }
+        };
+        Ok(Self { graph: Arc::new(graph), starts, origin, checkpoint_folder })
+    }
+
+    pub(crate) fn job_folder(&self, job: JobId) -> Option<Storage> {
+        self.checkpoint_folder.as_ref().map(|folder| folder.child(&job.to_string()))
+    }
+
+    /// What the user should know before the job starts.
+    pub(crate) fn notices(&self, job: JobId) -> Vec<String> {
+        let restored = self.origin.iter().map(|origin| format!("starting from {}", origin.location));
+        let temporary = self.job_folder(job).filter(|_| self.graph.settings.checkpoints.folder.is_none());
+        let temporary = temporary.map(|folder| {
+            format!("checkpoints go to {}, as 'execution.checkpointing.dir' is not set", folder.location())
+        });
+        restored.chain(temporary).collect()
+    }
+}
+
+pub(crate) fn fresh_starts(vertex: &Vertex) -> Result<Vec<Start>> {
+    let splits = match vertex.operators.first().map(|head| &head.operation) {
+        Some(Operation::Source(source)) => fuseline_connectors::splits(source, vertex.parallelism)?,
+        _ => Vec::new(),
+    };
+    Ok(splits.into_iter().map(|splits| Start { splits, ..Start::default() }).collect())
+}

@@ -101,9 +101,7 @@ impl Task {
             self.table.lock().running(*id);
             driver::drive(&mut *input, &mut chain, &mut checkpoints, control, graph.settings.buffer_timeout)
         })?;
-        let last = checkpoints.take_last(&mut chain)?;
-        fuseline_connectors::commit(&last.commits, fuseline_connectors::Missing::IsLost)?;
-        Ok(last)
+        checkpoints.take_last(&mut chain)
     }
 
     fn chain<'a>(

@@ -260,6 +260,7 @@ fn a_finished_task_leaves_its_last_commits_to_the_jobmanager() {
     let (mut cluster, folder) = (Cluster::start(1), tempdir().unwrap());
     let job = cluster.submit(graph(vec![vertex(1, &[], vec![values([4, 5]), file_sink(folder.path(), &[])])]));
     let last = cluster.await_end(job.task(0, 0)).last_snapshot.unwrap();
+    assert_eq!(visible_text(folder.path()), "");
     commit(&last.commits, Missing::IsLost).unwrap();
     assert_eq!(visible_text(folder.path()), "4\n5\n");
 }

@@ -81,7 +81,7 @@ impl JobStorage {
             Work::RemoveFolder(folder) => remove_folder(folder.location()),
             Work::WriteManifest(checkpoint) => self.write_manifest(&checkpoint),
             Work::Commit(commits) => commit(&commits, Missing::IsLost),
-            Work::Recover(commits) => self.remove_doubtful().and_then(|()| commit(&commits, Missing::WasCommitted)),
+            Work::Recover(commits) => self.remove_doubtful().and_then(|()| commit(&commits, Missing::IsLost)),
             Work::Export(checkpoint, target) => {
                 self.manifest(&checkpoint)?.export(&data_folder(self.folder()?), &target).map(drop)
             }

@@ -30,7 +30,13 @@ struct World {
 
 /// Each vertex is its parallelism and its inputs.
 pub(super) fn graph(vertices: &[(u32, &[(usize, Partitioning)])]) -> JobGraph {
-    let edge = |(from, partitioning)| JobEdge { from, from_operator: 0, partitioning, chain_break: String::new() };
+    let edge = |(from, partitioning)| JobEdge {
+        from,
+        from_operator: 0,
+        side: Default::default(),
+        partitioning,
+        chain_break: String::new(),
+    };
     let vertex = |&(parallelism, inputs): &(u32, &[(usize, Partitioning)])| Vertex {
         operators: Vec::new(),
         parallelism,

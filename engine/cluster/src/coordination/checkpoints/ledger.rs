@@ -18,11 +18,13 @@ pub(super) struct Ledger {
     pub latest: Option<Arc<Checkpoint>>,
     /// The last snapshots of the present attempts that have finished.
     pub finals: BTreeMap<SubtaskId, TaskSnapshot>,
+    /// The subtasks whose open files have been committed as they were at the latest checkpoint.
+    recovered: HashSet<SubtaskId>,
 }
 
 impl Ledger {
     pub fn new(graph: Arc<JobGraph>, origins: Vec<Vec<Start>>) -> Self {
-        Self { graph, origins, latest: None, finals: BTreeMap::new() }
+        Self { graph, origins, latest: None, finals: BTreeMap::new(), recovered: HashSet::new() }
     }
 
     pub fn start_of(&self, subtask: SubtaskId) -> Option<&Start> {
@@ -55,6 +57,13 @@ impl Ledger {
     pub fn complete(&mut self, checkpoint: Arc<Checkpoint>) {
         self.finals.iter_mut().for_each(|(subtask, last)| forget_commits(last, checkpoint.parts.get(subtask)));
         (self.origins, self.latest) = (Vec::new(), Some(checkpoint));
+        self.recovered.clear();
+    }
+
+    /// Each is handed out once, so a file that is missing was lost, and not committed and taken away.
+    pub fn take_recovery(&mut self, subtask: SubtaskId) -> Vec<Commit> {
+        let is_first = self.recovered.insert(subtask);
+        self.saved(subtask).filter(|_| is_first).map(|part| part.recovery.clone()).unwrap_or_default()
     }
 
     pub fn take_commits(&mut self, subtask: SubtaskId) -> Vec<Commit> {

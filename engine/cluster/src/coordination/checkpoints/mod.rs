@@ -174,8 +174,8 @@ impl CheckpointCoordinator {
     pub(super) fn rewind(&mut self, subtasks: &[SubtaskId], now: Millis) {
         subtasks.iter().for_each(|subtask| drop(self.ledger.finals.remove(subtask)));
         self.has_final = false;
-        let saved = subtasks.iter().filter_map(|subtask| self.ledger.saved(*subtask));
-        self.work.push(Work::Recover(saved.flat_map(|part| part.recovery.iter().cloned()).collect()));
+        let recovery = subtasks.iter().flat_map(|subtask| self.ledger.take_recovery(*subtask));
+        self.work.push(Work::Recover(recovery.collect()));
         if subtasks.len() == self.subtasks {
             self.work.push(Work::Discard { keep: Vec::new() });
         }

@@ -30,6 +30,8 @@ pub enum Command {
         script: ScriptArgs,
         #[command(flatten)]
         execution: ExecutionArgs,
+        #[command(flatten)]
+        restore: RestoreArgs,
         /// Print each job's id, and leave the job running on the cluster
         #[arg(short, long, requires = "url")]
         detached: bool,
@@ -59,6 +61,38 @@ pub enum Command {
         #[arg(value_name = "ID")]
         job: JobId,
     },
+    /// Save the state of a job on a cluster, and print the savepoint's path
+    Savepoint(SavepointArgs),
+    /// End a job on a cluster with a savepoint, and print its path
+    Stop {
+        #[command(flatten)]
+        savepoint: SavepointArgs,
+        /// Close every window first. For a job that will not be resumed
+        #[arg(long)]
+        drain: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct SavepointArgs {
+    #[command(flatten)]
+    pub cluster: ClusterArgs,
+    /// The job's id, as `run -d` and `list` print it
+    #[arg(value_name = "ID")]
+    pub job: JobId,
+    /// The folder to make it in [default: 'execution.checkpointing.savepoint-dir']
+    #[arg(value_name = "DIR")]
+    pub folder: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct RestoreArgs {
+    /// Start from a savepoint, or from the latest checkpoint in a folder
+    #[arg(short = 's', long = "from-savepoint", alias = "fromSavepoint", value_name = "PATH")]
+    pub path: Option<String>,
+    /// Let saved state that no longer fits be dropped, and new state start empty
+    #[arg(short = 'n', long, alias = "allowNonRestoredState")]
+    pub allow_non_restored_state: bool,
 }
 
 #[derive(Args)]
@@ -125,6 +159,8 @@ pub struct ExplainArgs {
     pub script: ScriptArgs,
     #[command(flatten)]
     pub submission: SubmissionArgs,
+    #[command(flatten)]
+    pub restore: RestoreArgs,
     /// How the plan is printed
     #[arg(long, default_value = "text")]
     format: PlanFormat,

@@ -1,6 +1,7 @@
 //! Gathers the settings that a process starts with.
 //!
-//! Later ones win: the machine's, the cluster's, the config file's, FUSELINE_TOKEN, `-D`, `-p`.
+//! Later ones win: the machine's, the cluster's, the config file's, FUSELINE_TOKEN, `-D`, then `-p`,
+//! `-s` and `-n`.
 
 use std::path::Path;
 
@@ -8,14 +9,16 @@ use fuseline_cluster::coordination::CoordinatorConfig;
 use fuseline_cluster::provider::TOKEN_VARIABLE;
 use fuseline_cluster::{Client, ClusterUrl};
 use fuseline_expr::Zone;
-use fuseline_frontend::Settings;
+use fuseline_frontend::{ALLOW_MISMATCH, RESTORE_PATH, Settings};
 use fuseline_plan::Diagnostic;
 use fuseline_worker::Token;
 use serde_json::Value;
 
-use crate::cli::{ClusterArgs, SettingArgs, SubmissionArgs};
+use crate::cli::{ClusterArgs, RestoreArgs, SettingArgs, SubmissionArgs};
 use crate::stop::Stop;
-use crate::{report, script};
+use crate::{report, restore, script};
+
+pub const SAVEPOINT_FOLDER: &str = "execution.checkpointing.savepoint-dir";
 
 /// What the user has said, and nothing else.
 pub fn given(arguments: &SettingArgs) -> Result<Settings, Stop> {
@@ -37,14 +40,33 @@ pub fn given(arguments: &SettingArgs) -> Result<Settings, Stop> {
     Ok(settings.settled())
 }
 
-pub fn for_local_run(arguments: &SubmissionArgs) -> Result<Settings, Stop> {
+/// Clients adopt these, so a relative folder must not be left for each to read in its own way.
+pub fn for_jobmanager(arguments: &SettingArgs) -> Result<Settings, Stop> {
+    let mut settings = given(arguments)?;
+    if settings.restore().is_some() {
+        let error = Diagnostic::new(format!("'{RESTORE_PATH}' is a setting of one job, and not of a cluster"));
+        return Err(Stop::Usage(error.help("start the job with `fuseline run -s PATH`")));
+    }
+    for key in ["execution.checkpointing.dir", SAVEPOINT_FOLDER] {
+        if let Some(folder) = settings.get(key).map(restore::anchored).transpose()? {
+            apply(&mut settings, key, &folder)?;
+        }
+    }
+    Ok(settings.settled())
+}
+
+pub fn for_local_run(arguments: &SubmissionArgs, restore: &RestoreArgs) -> Result<Settings, Stop> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Ok(in_system_zone(submitted(arguments)?.or("parallelism.default", &cores.to_string())))
+    Ok(in_system_zone(submitted(arguments, restore)?.or("parallelism.default", &cores.to_string())))
 }
 
 /// Also reaches the cluster, as its settings are those that count where the user has given none.
-pub fn for_cluster(arguments: &SubmissionArgs, url: &ClusterUrl) -> Result<(Settings, Client), Stop> {
-    let mut settings = submitted(arguments)?;
+pub fn for_cluster(
+    arguments: &SubmissionArgs,
+    restore: &RestoreArgs,
+    url: &ClusterUrl,
+) -> Result<(Settings, Client), Stop> {
+    let mut settings = submitted(arguments, restore)?;
     let client = Client::new(url.clone(), token(&settings));
     client.greet()?;
     for entry in client.get::<Vec<Value>>("/jobmanager/config")? {
@@ -58,10 +80,11 @@ pub fn in_system_zone(settings: Settings) -> Settings {
 }
 
 /// A client of the cluster that the arguments name, which has answered.
-pub fn client(arguments: &ClusterArgs) -> Result<Client, Stop> {
-    let client = unreached_client(arguments, &given(&arguments.settings)?);
+pub fn client(arguments: &ClusterArgs) -> Result<(Client, Settings), Stop> {
+    let settings = given(&arguments.settings)?;
+    let client = unreached_client(arguments, &settings);
     client.greet()?;
-    Ok(client)
+    Ok((client, settings))
 }
 
 pub fn unreached_client(arguments: &ClusterArgs, settings: &Settings) -> Client {
@@ -95,10 +118,16 @@ pub fn coordinator(settings: &Settings) -> Result<CoordinatorConfig, Stop> {
     })
 }
 
-fn submitted(arguments: &SubmissionArgs) -> Result<Settings, Stop> {
+fn submitted(arguments: &SubmissionArgs, restore: &RestoreArgs) -> Result<Settings, Stop> {
     let mut settings = given(&arguments.settings)?;
     if let Some(parallelism) = arguments.parallelism {
         apply(&mut settings, "parallelism.default", &parallelism.to_string()).map_err(Stop::Usage)?;
+    }
+    if let Some(path) = &restore.path {
+        apply(&mut settings, RESTORE_PATH, path).map_err(Stop::Usage)?;
+    }
+    if restore.allow_non_restored_state {
+        apply(&mut settings, ALLOW_MISMATCH, "true")?;
     }
     Ok(settings.settled())
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use fuseline_cluster::JobHandle;
 use fuseline_cluster::api::JobUpdate;
 use fuseline_cluster::coordination::{JobState, Outcome, Progress};
+use fuseline_expr::Fault;
 use fuseline_plan::Diagnostic;
 use fuseline_worker::wire;
 
@@ -17,45 +18,68 @@ use crate::stop::Stop;
 /// How soon Ctrl-C is noticed.
 const INTERRUPT_POLL: Duration = Duration::from_millis(20);
 
+/// It can follow a job and then the job's continuation, into one printed result.
 pub struct Follower<'a> {
-    pub printer: Option<ResultPrinter>,
-    pub interrupt: &'a Interrupt,
+    printer: Option<ResultPrinter>,
+    interrupt: &'a Interrupt,
+    has_begun: bool,
+    /// Why the job is being given up on this side.
+    stop: Option<Stop>,
+    /// Why a paused job could not be stopped. A failure of the job itself may be behind that.
+    failed_drill: Option<Fault>,
 }
 
-impl Follower<'_> {
+impl<'a> Follower<'a> {
+    pub fn new(printer: Option<ResultPrinter>, interrupt: &'a Interrupt) -> Self {
+        Self { printer, interrupt, has_begun: false, stop: None, failed_drill: None }
+    }
+
     /// Whatever goes wrong here, the job is canceled and waited for, so that it leaves no
     /// half-written file. A job that is `remote` is also named, and tells of its progress.
-    pub fn follow(mut self, job: &JobHandle, remote: bool) -> Result<(), Stop> {
+    pub fn follow(&mut self, job: &JobHandle, remote: bool) -> Result<Outcome, Stop> {
         let mut status = remote.then(|| Status::of(job, self.printer.is_none()));
-        let mut stop = self.printer.as_mut().and_then(|printer| printer.begin().err());
-        let mut canceled = false;
-        let outcome = loop {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            self.stop = self.printer.as_mut().and_then(|printer| printer.begin().err());
+        }
+        let (mut canceled, mut is_drilling) = (false, false);
+        loop {
             if self.interrupt.is_raised() {
-                stop.get_or_insert(Stop::Interrupted);
+                self.stop.get_or_insert(Stop::Interrupted);
             }
-            if stop.is_some() && !std::mem::replace(&mut canceled, true) {
-                self.printer = None;
+            if (self.stop.is_some() || self.failed_drill.is_some()) && !std::mem::replace(&mut canceled, true) {
                 // A refusal means that the job has just ended, and a lost cluster shows in the updates.
                 let _ = job.cancel();
             }
             let Some(update) = job.next(INTERRUPT_POLL)? else { continue };
             status.iter_mut().for_each(Status::erase);
-            match (update, &mut self.printer) {
-                (JobUpdate::Ended(outcome), _) => break outcome,
-                (JobUpdate::Notice(notice), _) => report::notice(&Diagnostic::new(notice)),
-                (JobUpdate::Progress(progress), _) => status.iter_mut().for_each(|status| status.show(&progress)),
-                (JobUpdate::Rows(rows), Some(printer)) => {
-                    stop = wire::decode(&rows).map_err(Stop::from).and_then(|chunk| printer.rows(&chunk)).err();
-                }
-                _ => {}
+            match update {
+                JobUpdate::Ended(outcome) => return Ok(outcome),
+                JobUpdate::Notice(notice) => report::notice(&Diagnostic::new(notice)),
+                JobUpdate::Progress(progress) => status.iter_mut().for_each(|status| status.show(&progress)),
+                JobUpdate::Rows(rows) => self.print(&rows),
+                JobUpdate::Paused => (is_drilling, self.failed_drill) = (true, job.stop().err()),
+                JobUpdate::StopFailed(fault) if is_drilling => self.failed_drill = Some(fault),
+                JobUpdate::Accepted(_) | JobUpdate::StopFailed(_) => {}
             }
-        };
-        self.conclude(stop, outcome, remote.then(|| format!("job {}", job.id)))
+        }
     }
 
-    fn conclude(self, stop: Option<Stop>, outcome: Outcome, name: Option<String>) -> Result<(), Stop> {
-        let result = match (stop, outcome.fault) {
-            (Some(Stop::OutputClosed), _) => return Err(Stop::OutputClosed),
+    /// Rows are printed even after Ctrl-C, as the checkpoint that is kept counts them as delivered.
+    fn print(&mut self, rows: &[u8]) {
+        let Some(printer) = &mut self.printer else { return };
+        if let Err(stop) = wire::decode(rows).map_err(Stop::from).and_then(|chunk| printer.rows(&chunk)) {
+            self.stop.get_or_insert(stop);
+            self.printer = None;
+        }
+    }
+
+    /// The savepoint that the job was stopped with, if nothing has gone wrong.
+    pub fn take_savepoint(&self, outcome: &mut Outcome) -> Option<String> {
+        outcome.resume_from.take_if(|_| self.stop.is_none() && outcome.state == JobState::Finished)
+    }
+
+    pub fn conclude(self, outcome: Outcome, name: Option<String>) -> Result<(), Stop> {
+        let result = match (self.stop, outcome.fault) {
             (Some(stop), _) => Err(stop),
             // On a cluster it is a worker's output that has closed, and ours is as good as ever.
             (None, Some(fault)) if name.is_some() => {
@@ -63,13 +87,16 @@ impl Follower<'_> {
             }
             (None, Some(fault)) => Err(fault.into()),
             (None, None) if outcome.state == JobState::Canceled => {
-                Err(Stop::failed("the job was canceled by someone else"))
+                Err(self.failed_drill.map_or_else(|| Stop::failed("the job was canceled by someone else"), Stop::from))
             }
+            // What it has written is not whole, so neither is it printed as final, nor does the script go on.
+            (None, None) if outcome.resume_from.is_some() => Err(Stop::Suspended),
             (None, None) => self.printer.map_or(Ok(()), ResultPrinter::finish),
         };
         if !matches!(result, Err(Stop::OutputClosed)) {
             report::losses(&outcome.losses);
             name.inspect(|name| report::line(&format!("{name} is {}", outcome.state)));
+            outcome.resume_from.inspect(|path| report::resumable(path));
         }
         result
     }

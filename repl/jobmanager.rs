@@ -17,7 +17,7 @@ use crate::stop::Stop;
 use crate::{configuration, planning, report, taskmanager};
 
 pub fn serve(arguments: &SettingArgs) -> Result<(), Stop> {
-    let settings = configuration::given(arguments)?;
+    let settings = configuration::for_jobmanager(arguments)?;
     report::start_log(settings.text("env.log.level").parse().unwrap_or(Level::INFO));
     let runtime = network::runtime()?;
     let served = runtime.block_on(serve_until_signal(settings));

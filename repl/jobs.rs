@@ -1,17 +1,18 @@
-//! Lists, explains and cancels the jobs of a standing cluster.
+//! Lists, explains, saves and ends the jobs of a standing cluster.
 
 use std::time::Duration;
 
 use fuseline_cluster::Client;
+use fuseline_cluster::coordination::Then;
 use fuseline_expr::calendar::Moment;
 use fuseline_expr::text::write_timestamp;
 use fuseline_worker::protocol::JobId;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::interrupt::Interrupt;
 use crate::output::{self, Format};
-use crate::report;
 use crate::stop::Stop;
+use crate::{report, restore};
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -42,12 +43,43 @@ pub fn cancel(client: &Client, job: JobId) -> Result<(), Stop> {
     Ok(())
 }
 
+/// Returns the savepoint's path, once it is whole and a job that it ends has ended.
+pub fn savepoint(
+    client: &Client,
+    job: JobId,
+    folder: Option<&str>,
+    then: Then,
+    interrupt: &Interrupt,
+) -> Result<String, Stop> {
+    let folder = folder.map(restore::anchored).transpose()?;
+    let (route, request) = match then {
+        Then::Stop { drain } => ("stop", json!({"targetDirectory": folder, "drain": drain})),
+        _ => ("savepoints", json!({"target-directory": folder, "cancel-job": then == Then::Cancel})),
+    };
+    let accepted = client.post(&format!("/jobs/{job}/{route}"), &request)?;
+    let route = format!("/jobs/{job}/savepoints/{}", accepted["request-id"].as_str().unwrap_or_default());
+    let path = poll(client, &route, interrupt, |reply| reply["operation"]["location"].as_str())?;
+    if then != Then::Continue {
+        report::line(&format!("job {job} is {}", await_end(client, job, interrupt)?));
+    }
+    Ok(path)
+}
+
 /// Returns the state that it ended in.
 pub fn await_end(client: &Client, job: JobId, interrupt: &Interrupt) -> Result<String, Stop> {
+    let route = format!("/jobs/{job}/status");
+    poll(client, &route, interrupt, |reply| reply["status"].as_str().filter(|_| has_ended(&reply["status"])))
+}
+
+fn poll(
+    client: &Client,
+    route: &str,
+    interrupt: &Interrupt,
+    answer: fn(&Value) -> Option<&str>,
+) -> Result<String, Stop> {
     while !interrupt.is_raised() {
-        let state = &client.get::<Value>(&format!("/jobs/{job}/status"))?["status"];
-        if has_ended(state) {
-            return Ok(state.as_str().unwrap_or_default().into());
+        if let Some(answer) = answer(&client.get(route)?) {
+            return Ok(answer.into());
         }
         std::thread::sleep(POLL);
     }

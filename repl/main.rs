@@ -2,6 +2,7 @@
 
 mod cli;
 mod configuration;
+mod drill;
 mod follow;
 mod interrupt;
 mod jobmanager;
@@ -9,6 +10,7 @@ mod jobs;
 mod output;
 mod planning;
 mod report;
+mod restore;
 mod runner;
 mod script;
 mod shell;
@@ -18,8 +20,9 @@ mod taskmanager;
 use std::process::ExitCode;
 
 use clap::Parser;
+use fuseline_cluster::coordination::Then;
 
-use cli::{Cli, Command};
+use cli::{Cli, Command, RestoreArgs, SavepointArgs};
 use interrupt::Interrupt;
 use runner::Runner;
 use script::ScriptText;
@@ -41,22 +44,30 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
     match cli.command {
-        None => return shell::run(Runner::new(&cli.shell, Interrupt::cancels_only()?)?),
-        Some(Command::Run { script, execution, detached }) => {
+        None => return shell::run(Runner::new(&cli.shell, &RestoreArgs::default(), Interrupt::cancels_only()?)?),
+        Some(Command::Run { script, execution, restore, detached }) => {
             let script = ScriptText::read(&script)?;
-            let mut runner = Runner::new(&execution, Interrupt::default())?;
+            let mut runner = Runner::new(&execution, &restore, Interrupt::default())?;
             runner.detached = detached;
             runner.interrupt.ends_the_process()?;
-            runner.run(&script)?;
+            runner.run_whole(&script)?;
         }
         Some(Command::Explain(explain)) => {
-            let settings = configuration::for_local_run(&explain.submission)?;
+            let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;
             planning::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
         }
         Some(Command::Jobmanager(settings)) => jobmanager::serve(&settings)?,
         Some(Command::Taskmanager(arguments)) => taskmanager::serve(&arguments)?,
-        Some(Command::List { cluster, all, format }) => jobs::list(&configuration::client(&cluster)?, all, format)?,
-        Some(Command::Cancel { cluster, job }) => jobs::cancel(&configuration::client(&cluster)?, job)?,
+        Some(Command::List { cluster, all, format }) => jobs::list(&configuration::client(&cluster)?.0, all, format)?,
+        Some(Command::Cancel { cluster, job }) => jobs::cancel(&configuration::client(&cluster)?.0, job)?,
+        Some(Command::Savepoint(savepoint)) => save(&savepoint, Then::Continue)?,
+        Some(Command::Stop { savepoint, drain }) => save(&savepoint, Then::Stop { drain })?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn save(SavepointArgs { cluster, job, folder }: &SavepointArgs, then: Then) -> Result<(), Stop> {
+    let (client, settings) = configuration::client(cluster)?;
+    let folder = folder.as_deref().or(settings.get(configuration::SAVEPOINT_FOLDER));
+    output::print_text(&jobs::savepoint(&client, *job, folder, then, &Interrupt::default())?)
 }

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use fuseline_connectors::BuiltIn;
 use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, Severity};
-use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph};
+use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, JobSettings};
+use fuseline_planner::Plan;
 use fuseline_web::{ScriptLanguage, ScriptRequest};
 
 use crate::script::ScriptText;
 use crate::stop::Stop;
-use crate::{output, report};
+use crate::{output, report, restore};
 
 pub fn session(settings: Settings) -> Session {
     Session::new(settings, Arc::new(BuiltIn))
@@ -23,14 +24,26 @@ pub fn next_action(session: &mut Session, script: &mut Script) -> Result<Option<
     action.map_err(|error| refusal(session, &error))
 }
 
-pub fn plan(session: &Session, job: &Job) -> Result<JobGraph, Stop> {
-    fuseline_planner::plan(&job.graph, &job.settings, &BuiltIn).map_err(|error| refusal(session, &error))
+pub fn plan(session: &Session, job: &Job, settings: &JobSettings) -> Result<JobGraph, Stop> {
+    job_graph(job, settings).map_err(|error| refusal(session, &error))
+}
+
+fn job_graph(job: &Job, settings: &JobSettings) -> Result<JobGraph, Diagnostic> {
+    fuseline_planner::plan(&job.graph, &restore::anchored_settings(settings)?, &BuiltIn)
 }
 
 pub fn explain(session: &Session, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
-    let graph = plan(session, job)?;
+    let graph = plan(session, job, &job.settings)?;
     let compilations = fuseline_operators::describe(&graph, detail.ir);
-    output::print_text(&fuseline_planner::explain(&job.graph, &graph, &compilations, detail))
+    let state = restore::remarks(&graph)?;
+    let plan = Plan {
+        logical: &job.graph,
+        job: &graph,
+        compilations: &compilations,
+        connectors: &BuiltIn,
+        state: state.as_deref(),
+    };
+    output::print_text(&fuseline_planner::explain(&plan, detail))
 }
 
 pub fn explain_last_job(settings: Settings, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
@@ -60,8 +73,7 @@ pub fn only_job(mut settings: Settings, request: &ScriptRequest) -> Result<JobGr
     };
     let mut session = session(settings.settled());
     let mut script = session.open("<script>", &request.script, language);
-    let planned =
-        sole_job(&mut session, &mut script).and_then(|job| fuseline_planner::plan(&job.graph, &job.settings, &BuiltIn));
+    let planned = sole_job(&mut session, &mut script).and_then(|job| job_graph(&job, &job.settings));
     session.take_notices().iter().for_each(|notice| tracing::info!(notice = notice.message, "a script was submitted"));
     planned.map_err(|error| session.sources().render(&error, Severity::Error, false))
 }
@@ -87,6 +99,6 @@ fn sole_job(session: &mut Session, script: &mut Script) -> Result<Job, Diagnosti
     })
 }
 
-fn refusal(session: &Session, error: &Diagnostic) -> Stop {
+pub fn refusal(session: &Session, error: &Diagnostic) -> Stop {
     Stop::Failed(report::render(session.sources(), error, Severity::Error))
 }

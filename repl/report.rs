@@ -60,6 +60,13 @@ pub fn losses(losses: &[Loss]) {
     }
 }
 
+pub fn resumable(path: &str) {
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c));
+    let argument = if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) };
+    let help = format!("to resume, run the script again with: -s {argument}");
+    notice(&Diagnostic::new("the job's state is saved").help(help));
+}
+
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

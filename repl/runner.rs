@@ -1,18 +1,19 @@
 //! Carries out a script's statements, running each job here or on a standing cluster.
 
-use fuseline_cluster::coordination::CoordinatorConfig;
+use fuseline_cluster::coordination::{CoordinatorConfig, Outcome, Then};
 use fuseline_cluster::{Client, LocalCluster, LocalConfig};
 use fuseline_frontend::{Action, Job, JobCommand, Session};
-use fuseline_plan::{Diagnostic, JobGraph, Table};
+use fuseline_plan::{Diagnostic, JobGraph, Retention, Table};
 use fuseline_worker::protocol::JobId;
 
-use crate::cli::ExecutionArgs;
+use crate::cli::{ExecutionArgs, RestoreArgs};
+use crate::drill::Rehearsal;
 use crate::follow::Follower;
 use crate::interrupt::Interrupt;
 use crate::output::{self, Format, ResultPrinter};
 use crate::script::ScriptText;
 use crate::stop::Stop;
-use crate::{configuration, jobs, planning, report, taskmanager};
+use crate::{configuration, jobs, planning, report, restore, taskmanager};
 
 pub struct Runner {
     pub interrupt: Interrupt,
@@ -31,13 +32,13 @@ enum Place {
 }
 
 impl Runner {
-    pub fn new(arguments: &ExecutionArgs, interrupt: Interrupt) -> Result<Self, Stop> {
+    pub fn new(arguments: &ExecutionArgs, restore: &RestoreArgs, interrupt: Interrupt) -> Result<Self, Stop> {
         let (settings, place) = match &arguments.url {
             None => (
-                configuration::for_local_run(&arguments.submission)?,
+                configuration::for_local_run(&arguments.submission, restore)?,
                 Place::Here { workers: arguments.workers.unwrap_or(0) },
             ),
-            Some(url) => configuration::for_cluster(&arguments.submission, url)
+            Some(url) => configuration::for_cluster(&arguments.submission, restore, url)
                 .map(|(settings, client)| (settings, Place::Cluster(client)))?,
         };
         Ok(Self {
@@ -53,6 +54,12 @@ impl Runner {
     /// Lets a statement leave work for later ones, as a lone `let` does.
     pub fn make_interactive(&mut self) {
         self.session.make_interactive();
+    }
+
+    /// Runs a script that no other will follow.
+    pub fn run_whole(&mut self, text: &ScriptText) -> Result<(), Stop> {
+        restore::check_one_job_restores(self.session.settings(), text)?;
+        self.run(text)
     }
 
     pub fn run(&mut self, text: &ScriptText) -> Result<(), Stop> {
@@ -72,36 +79,64 @@ impl Runner {
     }
 
     fn run_job(&mut self, job: &Job) -> Result<(), Stop> {
-        let graph = planning::plan(&self.session, job)?;
-        let follower = Follower { printer: ResultPrinter::for_job(&graph, self.format)?, interrupt: &self.interrupt };
-        match &self.place {
-            Place::Here { workers } => {
-                let settings = self.session.settings();
-                let config = LocalConfig {
-                    coordinator: CoordinatorConfig { spread_slots: true, ..configuration::coordinator(settings)? },
-                    memory: configuration::memory(settings),
-                    processes: *workers,
-                    arguments: taskmanager::arguments_in_local_run,
-                };
-                let (_cluster, handle) = LocalCluster::run(graph, &config)?;
-                follower.follow(&handle, false)
-            }
-            Place::Cluster(client) if self.detached => {
-                if let Some(earlier) = self.unfinished.take()
-                    && jobs::await_end(client, earlier, &self.interrupt)? != "FINISHED"
-                {
-                    return Err(Stop::failed(format!(
-                        "job {earlier} did not finish: {}",
-                        jobs::failure(client, earlier)?
-                    )));
-                }
-                let bounded = graph.bounded;
-                let id = client.submit_detached(&for_cluster(graph.printing_its_result())?)?;
-                self.unfinished = bounded.then_some(id);
-                output::print_text(&id.to_string())
-            }
-            Place::Cluster(client) => follower.follow(&client.submit(&for_cluster(graph)?)?, true),
+        let client = match &self.place {
+            Place::Here { workers } => return self.run_here(job, *workers),
+            Place::Cluster(client) => client,
+        };
+        if self.session.settings().drill().is_some() {
+            let error = Diagnostic::new("the restore drill works only in a local run");
+            return Err(error.help("on a cluster, use `fuseline stop` and then `fuseline run -s`").into());
         }
+        let graph = planning::plan(&self.session, job, &job.settings)?;
+        if !self.detached {
+            let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format)?, &self.interrupt);
+            let handle = client.submit(&for_cluster(graph)?)?;
+            let outcome = follower.follow(&handle, true)?;
+            return follower.conclude(outcome, Some(format!("job {}", handle.id)));
+        }
+        if let Some(earlier) = self.unfinished.take()
+            && jobs::await_end(client, earlier, &self.interrupt)? != "FINISHED"
+        {
+            return Err(Stop::failed(format!("job {earlier} did not finish: {}", jobs::failure(client, earlier)?)));
+        }
+        let bounded = graph.bounded;
+        let id = client.submit_detached(&for_cluster(graph.printing_its_result())?)?;
+        self.unfinished = bounded.then_some(id);
+        output::print_text(&id.to_string())
+    }
+
+    fn run_here(&self, job: &Job, workers: u32) -> Result<(), Stop> {
+        let rehearsal = self.session.settings().drill().map(Rehearsal::new).transpose()?;
+        let settings = rehearsal.as_ref().map_or_else(|| job.settings.clone(), |drill| drill.before_the_stop(job));
+        let graph = planning::plan(&self.session, job, &settings)?;
+        let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format)?, &self.interrupt);
+        let mut outcome = self.follow_here(graph, workers, &mut follower)?;
+        if let Some(drill) = &rehearsal
+            && let Some(savepoint) = follower.take_savepoint(&mut outcome)
+        {
+            let graph = planning::plan(&self.session, job, &drill.after_the_stop(job, savepoint))?;
+            let losses = outcome.losses;
+            outcome = self.follow_here(graph, workers, &mut follower)?;
+            outcome.losses.splice(..0, losses);
+        }
+        follower.conclude(outcome, None)
+    }
+
+    fn follow_here(&self, mut graph: JobGraph, workers: u32, follower: &mut Follower) -> Result<Outcome, Stop> {
+        // Ctrl-C is the only way to end a local job that has no end, so it must not cost the state.
+        let checkpoints = &mut graph.settings.checkpoints;
+        if checkpoints.folder.is_some() && checkpoints.retention == Retention::None {
+            checkpoints.retention = Retention::RetainOnCancellation;
+        }
+        let settings = self.session.settings();
+        let config = LocalConfig {
+            coordinator: CoordinatorConfig { spread_slots: true, ..configuration::coordinator(settings)? },
+            memory: configuration::memory(settings),
+            processes: workers,
+            arguments: taskmanager::arguments_in_local_run,
+        };
+        let (_cluster, handle) = LocalCluster::run(graph, &config)?;
+        follower.follow(&handle, false)
     }
 
     fn manage_jobs(&self, command: &JobCommand) -> Result<(), Stop> {
@@ -118,7 +153,12 @@ impl Runner {
         };
         match command {
             JobCommand::Show => jobs::list(client, true, self.format),
-            JobCommand::Stop(id) => jobs::cancel(client, parsed(id)?),
+            JobCommand::Cancel(id) => jobs::cancel(client, parsed(id)?),
+            JobCommand::Stop { id, drain } => {
+                let folder = self.session.settings().get(configuration::SAVEPOINT_FOLDER);
+                let path = jobs::savepoint(client, parsed(id)?, folder, Then::Stop { drain: *drain }, &self.interrupt)?;
+                output::print_listing(self.format, &["savepoint path".into()], &[vec![Some(path)]])
+            }
             JobCommand::Explain(id) => jobs::explain(client, parsed(id)?),
         }
     }

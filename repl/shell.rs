@@ -28,6 +28,7 @@ Type SQL or flow. A statement may span lines, and ends with a semicolon.
   SET;  SET 'key' = 'value';         see or change settings
   EXPLAIN SELECT ...;                see how a query or a pipeline would run
   SHOW JOBS;  STOP JOB 'id';         with -m: see or cancel the cluster's jobs
+  STOP JOB 'id' WITH SAVEPOINT;      with -m: end a job so that it can be resumed
   EXPLAIN JOB 'id';                  with -m: see where a job's subtasks run
 
 Ctrl-C cancels a query or clears the input. Ctrl-D, `quit` or `exit` leaves.";
@@ -42,7 +43,7 @@ pub fn run(mut runner: Runner) -> Result<ExitCode, Stop> {
         let started = Instant::now();
         match runner.run(&ScriptText { name: "<shell>".into(), language: Language::guess(&text), text }) {
             Ok(()) if input.interactive => report::line(&format!("ok, {:.2} s", started.elapsed().as_secs_f64())),
-            Ok(()) => {}
+            Ok(()) | Err(Stop::Suspended) => {}
             Err(Stop::Interrupted) => report::line("canceled"),
             Err(Stop::OutputClosed) => break,
             Err(stop) => {

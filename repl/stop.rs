@@ -16,6 +16,8 @@ pub enum Stop {
     /// The command line is wrong.
     Usage(Diagnostic),
     Interrupted,
+    /// Someone stopped the job with a savepoint. That is no failure, but the rest of its script must not run.
+    Suspended,
     /// Whoever read our output has seen enough.
     OutputClosed,
 }
@@ -29,14 +31,14 @@ impl Stop {
         match self {
             Self::Failed(message) => report::line(message),
             Self::Usage(diagnostic) => report::line(&report::error(diagnostic)),
-            Self::Interrupted | Self::OutputClosed => {}
+            Self::Interrupted | Self::Suspended | Self::OutputClosed => {}
         }
     }
 
     pub fn exit(self) -> ExitCode {
         self.report();
         ExitCode::from(match self {
-            Self::OutputClosed => 0,
+            Self::Suspended | Self::OutputClosed => 0,
             Self::Failed(_) => 1,
             Self::Usage(_) => 2,
             Self::Interrupted => 130,

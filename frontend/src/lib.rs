@@ -13,7 +13,7 @@ mod testing;
 
 pub use secrets::mask_secrets;
 pub use session::{Action, Job, JobCommand, Language, Script, Session};
-pub use settings::Settings;
+pub use settings::{ALLOW_MISMATCH, Drill, RESTORE_PATH, Settings};
 pub use sources::{Severity, Sources};
 pub use sql::is_complete;
 

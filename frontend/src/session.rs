@@ -48,7 +48,12 @@ pub enum Action {
 #[derive(Debug)]
 pub enum JobCommand {
     Show,
-    Stop(String),
+    Cancel(String),
+    /// Ends a job with a savepoint.
+    Stop {
+        id: String,
+        drain: bool,
+    },
     Explain(String),
 }
 

@@ -3,6 +3,7 @@
 //! A value is checked when it is set, so reading one cannot fail.
 
 mod keys;
+mod recovery;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use fuseline_plan::{Diagnostic, JobSettings};
 
 use crate::secrets::{MASK, is_secret};
 use keys::{KEYS, Key};
+pub use recovery::{ALLOW_MISMATCH, Drill, RESTORE_PATH};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -124,7 +126,11 @@ impl Settings {
             buffer_timeout: self.duration("execution.buffer-timeout.interval"),
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
             slot_request_timeout: self.duration("slot.request.timeout"),
-            ..JobSettings::default()
+            checkpoints: self.checkpoints(),
+            restart: self.restart_strategy(),
+            full_failover: self.is("jobmanager.execution.failover-strategy", "full"),
+            restore: self.restore(),
+            pause_after_rows: None,
         }
     }
 }

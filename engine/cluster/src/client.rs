@@ -96,6 +96,10 @@ impl Client {
         body.with_config().limit(u64::MAX).read_to_string().map_err(|error| self.lost(error))
     }
 
+    pub fn post(&self, route: &str, request: &Value) -> Result<Value> {
+        self.parse(self.request(Method::POST, route, request.to_string().into_bytes())?)
+    }
+
     pub fn cancel(&self, job: JobId) -> Result<()> {
         self.request(Method::PATCH, &format!("/jobs/{job}?mode=cancel"), Vec::new()).map(drop)
     }

@@ -96,7 +96,7 @@ impl Cluster {
         let end = move |end| match end {
             End::Cancel => ender.wait_for(move |driver, step| driver.coordinators.cancel(id, step)),
             End::Stop => {
-                let request = SavepointRequest { folder: None, then: Then::Stop { drain: false } };
+                let request = SavepointRequest { id: None, folder: None, then: Then::Stop { drain: false } };
                 ender.wait_for(move |driver, step| driver.coordinators.savepoint(id, request, step))?.map(drop)
             }
         };

@@ -18,6 +18,12 @@ pub enum Accepts {
     Count(u32),
     /// A count, or Flink's -1 for "not set".
     CountOrUnset(u32),
+    /// From 0 to Java's largest int.
+    Tally,
+    /// From the first to the second, with a fraction if need be.
+    Number(f64, f64),
+    /// A path, or a `file:` URL.
+    Location,
     Duration,
     PositiveDuration,
     Size,
@@ -35,6 +41,20 @@ const fn key(name: &'static str, accepts: Accepts, default: &'static str) -> Key
 const fn unset(name: &'static str, accepts: Accepts) -> Key {
     Key { name, accepts, default: None }
 }
+
+const RETENTIONS: &[&str] = &["NO_EXTERNALIZED_CHECKPOINTS", "DELETE_ON_CANCELLATION", "RETAIN_ON_CANCELLATION"];
+const RESTART_STRATEGIES: &[&str] = &[
+    "exponential-delay",
+    "fixed-delay",
+    "failure-rate",
+    "disable",
+    "exponentialdelay",
+    "fixeddelay",
+    "failurerate",
+    "none",
+    "off",
+];
+const LARGEST_INT: u32 = i32::MAX as u32;
 
 pub const KEYS: &[Key] = &[
     key("parallelism.default", Accepts::Count(MAX_PARALLELISM), "1"),
@@ -72,6 +92,35 @@ pub const KEYS: &[Key] = &[
     key("env.log.level", Accepts::Choice(&["ERROR", "WARN", "INFO", "DEBUG"]), "INFO"),
     key("heartbeat.interval", Accepts::PositiveDuration, "1 s"),
     key("heartbeat.timeout", Accepts::PositiveDuration, "10 s"),
+    unset("execution.checkpointing.interval", Accepts::Duration),
+    unset("execution.checkpointing.dir", Accepts::Location),
+    unset("execution.checkpointing.savepoint-dir", Accepts::Location),
+    key("execution.checkpointing.num-retained", Accepts::Count(10_000), "1"),
+    key("execution.checkpointing.externalized-checkpoint-retention", Accepts::Choice(RETENTIONS), RETENTIONS[0]),
+    key("execution.checkpointing.timeout", Accepts::PositiveDuration, "10 min"),
+    key("execution.checkpointing.min-pause", Accepts::Duration, "0 ms"),
+    key("execution.checkpointing.tolerable-failed-checkpoints", Accepts::Tally, "0"),
+    // These three only permit less than is always done: exactly once, one at a time, incrementally.
+    key("execution.checkpointing.mode", Accepts::Choice(&["EXACTLY_ONCE", "AT_LEAST_ONCE"]), "EXACTLY_ONCE"),
+    key("execution.checkpointing.max-concurrent-checkpoints", Accepts::Count(LARGEST_INT), "1"),
+    key("execution.checkpointing.incremental", Accepts::Flag, "true"),
+    unset("execution.checkpointing.drill-after-rows", Accepts::Count(LARGEST_INT)),
+    unset("execution.checkpointing.drill-parallelism", Accepts::Count(MAX_PARALLELISM)),
+    unset("execution.state-recovery.path", Accepts::Location),
+    key("execution.state-recovery.ignore-unclaimed-state", Accepts::Flag, "false"),
+    key("jobmanager.execution.failover-strategy", Accepts::Choice(&["region", "full"]), "region"),
+    unset("restart-strategy.type", Accepts::Choice(RESTART_STRATEGIES)),
+    key("restart-strategy.fixed-delay.attempts", Accepts::Tally, "1"),
+    key("restart-strategy.fixed-delay.delay", Accepts::Duration, "1 s"),
+    key("restart-strategy.failure-rate.max-failures-per-interval", Accepts::Count(LARGEST_INT), "1"),
+    key("restart-strategy.failure-rate.failure-rate-interval", Accepts::PositiveDuration, "1 min"),
+    key("restart-strategy.failure-rate.delay", Accepts::Duration, "1 s"),
+    key("restart-strategy.exponential-delay.initial-backoff", Accepts::PositiveDuration, "1 s"),
+    key("restart-strategy.exponential-delay.max-backoff", Accepts::PositiveDuration, "1 min"),
+    key("restart-strategy.exponential-delay.backoff-multiplier", Accepts::Number(1.0, 1000.0), "1.5"),
+    key("restart-strategy.exponential-delay.jitter-factor", Accepts::Number(0.0, 1.0), "0.1"),
+    key("restart-strategy.exponential-delay.reset-backoff-threshold", Accepts::PositiveDuration, "1 h"),
+    key("restart-strategy.exponential-delay.attempts-before-reset-backoff", Accepts::Count(LARGEST_INT), "2147483647"),
 ];
 
 /// Other names that Flink has or had for a key.
@@ -80,6 +129,13 @@ const OTHER_NAMES: &[(&str, &str)] = &[
     ("rest.bind-port", "rest.port"),
     ("jobmanager.rpc.address", "rest.address"),
     ("pipeline.operator-chaining", "pipeline.operator-chaining.enabled"),
+    ("state.checkpoints.dir", "execution.checkpointing.dir"),
+    ("state.savepoints.dir", "execution.checkpointing.savepoint-dir"),
+    ("state.checkpoints.num-retained", "execution.checkpointing.num-retained"),
+    ("state.backend.incremental", "execution.checkpointing.incremental"),
+    ("execution.savepoint.path", "execution.state-recovery.path"),
+    ("execution.savepoint.ignore-unclaimed-state", "execution.state-recovery.ignore-unclaimed-state"),
+    ("restart-strategy", "restart-strategy.type"),
 ];
 
 impl Key {
@@ -98,6 +154,9 @@ impl Accepts {
             Self::Flag => parse_flag(value).is_some(),
             Self::Count(most) => value.parse().is_ok_and(|count| (1..=most).contains(&count)),
             Self::CountOrUnset(most) => value == "-1" || Self::Count(most).admits(value),
+            Self::Tally => value == "0" || Self::Count(LARGEST_INT).admits(value),
+            Self::Number(least, most) => value.parse().is_ok_and(|number| (least..=most).contains(&number)),
+            Self::Location => value.starts_with("file:") || !(value.is_empty() || value.contains("://")),
             Self::Duration => parse_duration(value).is_some(),
             Self::PositiveDuration => parse_duration(value).is_some_and(|duration| duration.as_millis() > 0),
             Self::Size => parse_size(value).is_some_and(|bytes| bytes > 0),
@@ -114,6 +173,9 @@ impl Accepts {
             Self::Flag => "true or false".into(),
             Self::Count(most) => format!("a whole number from 1 to {most}"),
             Self::CountOrUnset(most) => format!("a whole number from 1 to {most}, or -1"),
+            Self::Tally => format!("a whole number from 0 to {LARGEST_INT}"),
+            Self::Number(least, most) => format!("a number from {least} to {most}"),
+            Self::Location => "a path, or a file: URL".into(),
             Self::Duration => "a duration, such as '0', '100 ms' or '5 s'".into(),
             Self::PositiveDuration => "a duration of at least 1 ms, such as '10 s' or '5 min'".into(),
             Self::Size => "a size, such as '512m' or '2 gb'".into(),

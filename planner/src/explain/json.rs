@@ -4,9 +4,9 @@ use fuseline_expr::Field;
 use fuseline_plan::{ExplainDetail, JobEdge, Vertex, VertexId};
 use serde_json::{Value, json};
 
-use super::Plan;
 use super::describe::describe_node;
 use super::sections::slots;
+use super::{Plan, StateRemark};
 use crate::label::kind;
 use crate::rewrite::reaches_sink;
 
@@ -23,7 +23,12 @@ pub fn document(plan: &Plan, detail: &ExplainDetail) -> Value {
         "slots": job.slots(),
         "slots_by_group": job.slots_by_group(),
         "vertices": vertices,
+        "checkpoint_interval_ms": job.settings.checkpoints.interval.map(|interval| interval.as_millis() as u64),
+        "guarantees": guarantees(plan),
     });
+    if let Some(state) = plan.state {
+        document["state"] = state.iter().map(remark).collect();
+    }
     if detail.logical {
         document["logical"] = logical(plan);
     }
@@ -31,6 +36,15 @@ pub fn document(plan: &Plan, detail: &ExplainDetail) -> Value {
         document["execution"] = execution(plan);
     }
     document
+}
+
+fn guarantees(plan: &Plan) -> Value {
+    let guarantees = plan.guarantees().into_iter();
+    guarantees.map(|each| json!({"operator": each.operator, "guarantee": each.level, "reason": each.reason})).collect()
+}
+
+fn remark(StateRemark { fate, uid, operator, call, reason, needs_flag }: &StateRemark) -> Value {
+    json!({"fate": fate, "uid": uid, "operator": operator, "call": call, "reason": reason, "needs_flag": needs_flag})
 }
 
 fn vertex_id(vertex: VertexId) -> String {

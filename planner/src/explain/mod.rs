@@ -2,6 +2,7 @@
 
 mod describe;
 mod dot;
+mod guarantees;
 mod join;
 mod json;
 mod layout;
@@ -9,35 +10,45 @@ mod picture;
 mod sections;
 
 use fuseline_plan::{
-    Compilation, ExplainDetail, ExplainFormat, JobEdge, JobGraph, LogicalGraph, ShipStrategy, Vertex, VertexId,
+    Compilation, Connectors, ExplainDetail, ExplainFormat, JobEdge, JobGraph, LogicalGraph, ShipStrategy, Vertex,
+    VertexId,
 };
 
 use describe::Describer;
 
-/// `compilations` says, by vertex and operator, how a worker would run the job.
-pub fn explain(
-    logical: &LogicalGraph,
-    job: &JobGraph,
-    compilations: &[Vec<Compilation>],
-    detail: &ExplainDetail,
-) -> String {
-    let plan = Plan { logical, job, compilations };
+pub fn explain(plan: &Plan, detail: &ExplainDetail) -> String {
     match detail.format {
         ExplainFormat::Text => {
-            let mut lines = picture::draw(&plan);
-            lines.extend(sections::optional(&plan, detail));
+            let mut lines = picture::draw(plan);
+            lines.extend(sections::all(plan, detail));
             lines.join("\n") + "\n"
         }
-        ExplainFormat::Json => format!("{:#}\n", json::document(&plan, detail)),
-        ExplainFormat::Dot => dot::digraph(&plan),
+        ExplainFormat::Json => format!("{:#}\n", json::document(plan, detail)),
+        ExplainFormat::Dot => dot::digraph(plan),
     }
 }
 
 /// Everything that there is to show.
-struct Plan<'a> {
-    logical: &'a LogicalGraph,
-    job: &'a JobGraph,
-    compilations: &'a [Vec<Compilation>],
+pub struct Plan<'a> {
+    pub logical: &'a LogicalGraph,
+    pub job: &'a JobGraph,
+    /// By vertex and operator, how a worker would run the job.
+    pub compilations: &'a [Vec<Compilation>],
+    pub connectors: &'a dyn Connectors,
+    /// Present if the job starts from a savepoint.
+    pub state: Option<&'a [StateRemark]>,
+}
+
+/// What a restore does with the state of one operator, or of one of its aggregate calls.
+pub struct StateRemark {
+    /// `kept`, `new`, `dropped` or `refused`.
+    pub fate: String,
+    pub uid: String,
+    pub operator: String,
+    pub call: Option<String>,
+    pub reason: String,
+    /// Whether the job starts only if the user allows this.
+    pub needs_flag: bool,
 }
 
 impl Plan<'_> {

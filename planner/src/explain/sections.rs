@@ -1,4 +1,4 @@
-//! The optional sections of the text: the logical graph, the execution graph and the generated code.
+//! The sections of the text that follow the picture.
 
 use fuseline_plan::{ExecutionGraph, ExplainDetail, JobGraph, SubtaskId};
 use unicode_width::UnicodeWidthStr;
@@ -6,15 +6,17 @@ use unicode_width::UnicodeWidthStr;
 use super::describe::describe_node;
 use super::layout::{count, pad, printable, wrap};
 use super::picture::{MAX_CLAUSE_LINES, MAX_EXPRESSION_WIDTH, short_name};
-use super::{Plan, chain_name};
+use super::{Plan, StateRemark, chain_name};
 use crate::rewrite::reaches_sink;
 
 const LINE_WIDTH: usize = 100;
 /// The slots that the text lists; JSON has them all.
 const MAX_LISTED_SLOTS: usize = 64;
 
-pub fn optional(plan: &Plan, detail: &ExplainDetail) -> Vec<String> {
+pub fn all(plan: &Plan, detail: &ExplainDetail) -> Vec<String> {
     let sections = [
+        Some(("After a failure", guarantees(plan))),
+        plan.state.map(|state| ("Saved state", saved_state(state))),
         detail.logical.then(|| ("Logical graph, before rewrites", logical(plan))),
         detail.execution.then(|| ("Execution graph", execution(plan))),
         detail.ir.then(|| ("Cranelift IR", generated_code(plan))),
@@ -35,6 +37,33 @@ fn table(rows: Vec<(String, Vec<String>)>) -> Vec<String> {
         lines.extend(texts.map(|text| pad("", term_width) + &text));
     }
     lines
+}
+
+fn guarantees(plan: &Plan) -> Vec<String> {
+    let heading = match plan.job.settings.checkpoints.interval {
+        Some(interval) => format!("The job goes back to its last checkpoint. It takes one every {interval:?}."),
+        None => "The job takes no checkpoints. With 'execution.checkpointing.interval' it would give:".into(),
+    };
+    let guarantees = plan.guarantees().into_iter();
+    let rows = guarantees.map(|each| (short_name(each.operator), vec![format!("{}: {}", each.level, each.reason)]));
+    [vec![heading], table(rows.collect())].concat()
+}
+
+fn saved_state(state: &[StateRemark]) -> Vec<String> {
+    let row = |remark: &StateRemark| {
+        let subject =
+            remark.call.as_ref().map_or(remark.operator.clone(), |call| format!("{call} of {}", remark.operator));
+        let reason = (!remark.reason.is_empty()).then(|| format!("({})", remark.reason));
+        (remark.fate.clone(), std::iter::once(subject).chain(reason).collect())
+    };
+    let verdict = if state.iter().any(|remark| remark.fate == "refused") {
+        "The job cannot start from this state."
+    } else if state.iter().any(|remark| remark.needs_flag) {
+        "To accept this, run the job with --allow-non-restored-state."
+    } else {
+        "All saved state fits."
+    };
+    [table(state.iter().map(row).collect()), vec![verdict.into()]].concat()
 }
 
 fn logical(plan: &Plan) -> Vec<String> {

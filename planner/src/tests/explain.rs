@@ -3,7 +3,8 @@
 use expect_test::{Expect, expect};
 use fuseline_plan::{Compilation, ExplainDetail, ExplainFormat, JobOperator, Operation};
 
-use super::try_plan;
+use super::{Lenient, try_plan};
+use crate::Plan;
 
 const TEXT: ExplainDetail = ExplainDetail { format: ExplainFormat::Text, logical: false, execution: false, ir: false };
 
@@ -19,7 +20,8 @@ fn explain(script: &str, detail: ExplainDetail) -> String {
     };
     let compilations: Vec<Vec<_>> =
         job.vertices.iter().map(|it| it.operators.iter().map(compilation).collect()).collect();
-    crate::explain(&logical, &job, &compilations, &detail)
+    let plan = Plan { logical: &logical, job: &job, compilations: &compilations, connectors: &Lenient, state: None };
+    crate::explain(&plan, &detail)
 }
 
 fn check(script: &str, detail: ExplainDetail, expected: Expect) {
@@ -57,6 +59,12 @@ fn the_picture_shows_chains_and_every_section() {
             │ ● Collect       returns bidder, total                             │
             │                 ± takes updates                                   │
             ╰───────────────────────────────────────────────────────────────────╯
+
+            After a failure
+            ───────────────
+            The job takes no checkpoints. With 'execution.checkpointing.interval' it would give:
+            Source(bid)  exactly-once: it resumes at the checkpoint's position
+            Collect      exactly-once: its rows are printed once a checkpoint is complete
 
             Logical graph, before rewrites
             ──────────────────────────────
@@ -126,6 +134,14 @@ fn the_picture_shows_forks_and_unions() {
             │ ● print       print                                │
             │               writes line, word                    │
             ╰────────────────────────────────────────────────────╯
+
+            After a failure
+            ───────────────
+            The job takes no checkpoints. With 'execution.checkpointing.interval' it would give:
+            socket     at-most-once: it cannot read again what came after the checkpoint
+            print_err  at-least-once: it takes again the rows after the checkpoint
+            discard    exactly-once: its output shows once a checkpoint is complete
+            print      at-least-once: it takes again the rows after the checkpoint
         "#]],
     );
 }

@@ -121,8 +121,9 @@ fn plan_of(job: &JobManager) -> Value {
 
 pub async fn exceptions(api: Shared, Path(id): Path<String>) -> Reply {
     with_job(&api, &id, |job, _| {
-        let entries: Value = job.failure.iter().map(|failure| exception(job, failure)).collect();
-        Json(json!({"exceptionHistory": {"entries": entries, "truncated": false}}))
+        let entries: Value = job.failures.iter().rev().map(|failure| exception(job, failure)).collect();
+        let truncated = job.failures.len() < job.restarts as usize + usize::from(job.failure.is_some());
+        Json(json!({"exceptionHistory": {"entries": entries, "truncated": truncated}}))
     })
     .await
 }

@@ -2,7 +2,7 @@
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use fuseline_cluster::coordination::{Coordinators, JobState};
+use fuseline_cluster::coordination::{CheckpointRecord, Coordinators, JobManager, JobState};
 use fuseline_expr::Fault;
 use fuseline_worker::protocol::TaskMetrics;
 use prometheus_client::collector::Collector;
@@ -11,16 +11,40 @@ use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use super::Shared;
 use super::vertices::vertex_id;
+use super::{Shared, checkpoints};
 use crate::error::Reply;
 
 type Labels = Vec<(&'static str, String)>;
 
-/// A name, its help text, whether it only grows, and how to read it from a subtask.
-type SubtaskMetric = (&'static str, &'static str, bool, fn(&TaskMetrics) -> Option<f64>);
+/// A name, its help text, whether it only grows, and how to read it.
+type Metric<Subject> = (&'static str, &'static str, bool, fn(&Subject) -> Option<f64>);
 
-const SUBTASK_METRICS: [SubtaskMetric; 11] = [
+const JOB_METRICS: [Metric<JobManager>; 7] = [
+    ("restarts", "Restarts of some or all of its tasks", true, |job| Some(job.restarts.into())),
+    ("checkpoints_completed", "Checkpoints and savepoints that completed", true, |job| {
+        Some(job.checkpoints.statistics.completed as f64)
+    }),
+    ("checkpoints_failed", "Checkpoints and savepoints that failed", true, |job| {
+        Some(job.checkpoints.statistics.failed as f64)
+    }),
+    ("last_checkpoint_timestamp_seconds", "When it began, since the epoch", false, |job| {
+        Some(last_checkpoint(job)?.triggered_at as f64 / 1e3)
+    }),
+    ("last_checkpoint_duration_seconds", "How long it took", false, |job| {
+        Some(checkpoints::duration(last_checkpoint(job)?) as f64 / 1e3)
+    }),
+    ("last_checkpoint_written_bytes", "What it wrote", false, |job| Some(last_checkpoint(job)?.written_bytes as f64)),
+    ("last_checkpoint_state_bytes", "All the files that it needs", false, |job| {
+        Some(last_checkpoint(job)?.state_bytes as f64)
+    }),
+];
+
+fn last_checkpoint(job: &JobManager) -> Option<&CheckpointRecord> {
+    job.checkpoints.statistics.latest_completed.as_ref()
+}
+
+const SUBTASK_METRICS: [Metric<TaskMetrics>; 11] = [
     ("rows_in", "Rows received from other tasks or, by a source, read", true, |task| Some(rows_taken(task) as f64)),
     ("rows_out", "Rows sent to other tasks", true, |task| Some(task.rows_out as f64)),
     ("bytes_in", "Bytes received from other tasks", true, |task| Some(task.bytes_in as f64)),
@@ -74,26 +98,30 @@ fn of_cluster(Coordinators { dispatcher, resources }: &Coordinators) -> Vec<Fami
     let memory = resources
         .workers()
         .map(|each| (vec![("worker", each.registration.worker.to_string())], each.resident_bytes as f64));
-    vec![
+    let mut families = vec![
         gauge("workers", "Registered workers", resources.workers().count()),
         gauge("slots", "Slots of all workers", resources.supply().total as usize),
         gauge("slots_free", "Slots that no job holds", resources.supply().free as usize),
         gauge("jobs_running", "Jobs that have not ended", dispatcher.running().len()),
         family("jobs_ended", "Jobs that have ended", true, endings.into()),
         family("worker_resident_bytes", "Memory that a worker's process takes", false, memory.collect()),
-    ]
+    ];
+    families.extend(JOB_METRICS.map(|(name, help, grows, read)| {
+        let samples = dispatcher.running().filter_map(|job| Some((job_labels(job), read(job)?)));
+        family(&format!("job_{name}"), help, grows, samples.collect())
+    }));
+    families
+}
+
+fn job_labels(job: &JobManager) -> Labels {
+    vec![("job_id", job.id.to_string()), ("job_name", job.graph.settings.name.clone())]
 }
 
 fn of_subtasks(coordinators: &Coordinators) -> Vec<(Labels, TaskMetrics)> {
     let mut subtasks = Vec::new();
     for job in coordinators.dispatcher.running() {
         for (vertex, executions) in job.graph.vertices.iter().zip(&job.executions) {
-            let chain = [
-                ("job_id", job.id.to_string()),
-                ("job_name", job.graph.settings.name.clone()),
-                ("task_id", vertex_id(vertex)),
-                ("task_name", vertex.name()),
-            ];
+            let chain = [job_labels(job), vec![("task_id", vertex_id(vertex)), ("task_name", vertex.name())]].concat();
             for execution in executions {
                 let worker =
                     job.location(execution.id.subtask).map_or(String::new(), |location| location.worker.to_string());

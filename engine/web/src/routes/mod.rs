@@ -1,8 +1,10 @@
 //! The routes, and what several of them share.
 
+mod checkpoints;
 mod cluster;
 mod jobs;
 mod metrics;
+mod savepoints;
 mod submit;
 mod vertices;
 
@@ -36,6 +38,11 @@ pub fn all() -> Router<Arc<Api>> {
         .route("/jobs/{job}/plan", get(jobs::plan))
         .route("/jobs/{job}/exceptions", get(jobs::exceptions))
         .route("/jobs/{job}/explain", get(jobs::explain))
+        .route("/jobs/{job}/checkpoints", get(checkpoints::statistics))
+        .route("/jobs/{job}/checkpoints/config", get(checkpoints::config))
+        .route("/jobs/{job}/savepoints", post(savepoints::save))
+        .route("/jobs/{job}/savepoints/{request}", get(savepoints::status))
+        .route("/jobs/{job}/stop", post(savepoints::stop))
         .route("/jobs/{job}/vertices/{vertex}", get(vertices::details))
         .route("/jobs/{job}/vertices/{vertex}/watermarks", get(vertices::watermarks))
         .route("/jobs/{job}/vertices/{vertex}/backpressure", get(vertices::backpressure))
@@ -74,6 +81,16 @@ impl Times {
         let times = serde_json::json!({"start-time": or_never(self.start), "end-time": or_never(self.end), "duration": or_never(duration)});
         merged(object, times)
     }
+}
+
+/// The extremes, the mean and the sum, and the value at each named rank, given in thousandths.
+fn spread(values: impl Iterator<Item = u64>, ranks: &[(&str, usize)]) -> serde_json::Value {
+    let mut values: Vec<u64> = values.collect();
+    values.sort_unstable();
+    let at = |rank: usize| values.get(values.len().saturating_sub(1) * rank / 1000).copied().unwrap_or(0);
+    let sum: u64 = values.iter().sum();
+    let always = [("min", at(0)), ("max", at(1000)), ("avg", sum / values.len().max(1) as u64), ("sum", sum)];
+    always.into_iter().chain(ranks.iter().map(|(name, rank)| (*name, at(*rank)))).collect()
 }
 
 fn merged(mut object: serde_json::Value, more: serde_json::Value) -> serde_json::Value {

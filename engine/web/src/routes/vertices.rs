@@ -7,7 +7,7 @@ use fuseline_plan::{Vertex, VertexId};
 use fuseline_worker::protocol::{TaskMetrics, TaskState};
 use serde_json::{Map, Value, json};
 
-use super::{Shared, Times, hex_id, merged, with_job};
+use super::{Shared, Times, hex_id, merged, spread, with_job};
 use crate::error::{ApiError, Reply};
 
 const TASK_STATES: [&str; 10] = [
@@ -98,13 +98,8 @@ fn time_in(execution: &Execution, state: TaskState, now: Millis) -> Option<Milli
     Some(execution.history.get(at + 1).map_or(now, |(_, left)| *left).saturating_sub(execution.history[at].1))
 }
 
-fn spread(values: impl Iterator<Item = u64>) -> Value {
-    let mut values: Vec<u64> = values.collect();
-    values.sort_unstable();
-    let rank = |percent: usize| values.get(values.len().saturating_sub(1) * percent / 100).copied().unwrap_or(0);
-    let sum: u64 = values.iter().sum();
-    let mean = sum / values.len().max(1) as u64;
-    json!({"min": rank(0), "p25": rank(25), "median": rank(50), "p75": rank(75), "p95": rank(95), "max": rank(100), "avg": mean, "sum": sum})
+fn quartiles(values: impl Iterator<Item = u64>) -> Value {
+    spread(values, &[("p25", 250), ("median", 500), ("p75", 750), ("p95", 950)])
 }
 
 async fn with_vertex(
@@ -121,9 +116,9 @@ pub async fn details(api: Shared, Path(path): Path<(String, String)>) -> Reply {
     with_vertex(&api, path, |job, at, now| {
         let subtasks = &job.executions[at];
         let measured = MEASURES
-            .map(|(name, measure)| (name.to_string(), spread(subtasks.iter().map(|each| measure(&each.metrics)))));
+            .map(|(name, measure)| (name.to_string(), quartiles(subtasks.iter().map(|each| measure(&each.metrics)))));
         let timed = TIMED_STATES
-            .map(|state| (state.to_string(), spread(subtasks.iter().filter_map(|each| time_in(each, state, now)))));
+            .map(|state| (state.to_string(), quartiles(subtasks.iter().filter_map(|each| time_in(each, state, now)))));
         let details = json!({
             "now": now,
             "subtasks": subtasks.iter().map(|execution| subtask(job, execution, now)).collect::<Value>(),

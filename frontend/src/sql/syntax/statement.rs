@@ -291,11 +291,15 @@ impl Reader<'_, '_> {
     fn stop(&mut self) -> Result<Statement> {
         self.expect("JOB")?;
         let id = self.string("the id of a job")?;
-        if self.sees("WITH") {
-            return Err(unsupported("STOP JOB with a savepoint or draining", "leave out WITH to cancel the job")
-                .at(self.here()));
+        if !self.sees("WITH") {
+            return Ok(Statement::Jobs(JobCommand::Cancel(id)));
         }
-        Ok(Statement::Jobs(JobCommand::Stop(id)))
+        self.expect("WITH SAVEPOINT")?;
+        let drain = self.sees("WITH");
+        if drain {
+            self.expect("WITH DRAIN")?;
+        }
+        Ok(Statement::Jobs(JobCommand::Stop { id, drain }))
     }
 
     fn explain(&mut self) -> Result<Statement> {

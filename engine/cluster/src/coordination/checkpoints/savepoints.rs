@@ -18,6 +18,8 @@ pub type RequestId = u128;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SavepointRequest {
+    /// Makes the request safe to repeat: one with a known id takes no second savepoint.
+    pub id: Option<RequestId>,
     /// The savepoint gets a folder of its own in this one; by default, in the job's `savepoint_folder`.
     pub folder: Option<String>,
     pub then: Then,
@@ -74,7 +76,10 @@ impl Savepoints {
         Self { job, default_folder, rng, waiting: VecDeque::new(), statuses: VecDeque::new() }
     }
 
-    pub fn ask(&mut self, SavepointRequest { folder, then }: SavepointRequest, now: Millis) -> Result<RequestId> {
+    pub fn ask(&mut self, SavepointRequest { id, folder, then }: SavepointRequest, now: Millis) -> Result<RequestId> {
+        if let Some(known) = id.filter(|id| self.status(*id).is_some()) {
+            return Ok(known);
+        }
         let Some(parent) = folder.as_ref().or(self.default_folder.as_ref()) else {
             return Err(Fault::input("the savepoint has no folder")
                 .advise("name one, or run the job with 'execution.checkpointing.savepoint-dir'"));
@@ -83,7 +88,7 @@ impl Savepoints {
             return Err(Fault::input(format!("{MOST_REQUESTS} savepoints of the job are waiting already")));
         }
         let name = format!("savepoint-{:.6}-{:012x}", self.job.to_string(), self.rng.u64(..1 << 48));
-        let (id, folder) = (self.rng.u128(..), Storage::open(parent)?.child(&name));
+        let (id, folder) = (id.unwrap_or_else(|| self.rng.u128(..)), Storage::open(parent)?.child(&name));
         self.waiting.push_back(Savepoint { id, asked_at: now, folder, then });
         if self.statuses.len() >= 2 * MOST_REQUESTS {
             self.statuses.pop_front();

@@ -20,6 +20,8 @@ mod regions;
 mod resource_manager;
 mod scaling;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
 
 use std::time::Duration;

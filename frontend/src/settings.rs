@@ -122,6 +122,7 @@ impl Settings {
             chaining: self.flag("pipeline.operator-chaining.enabled"),
             pre_aggregate: !self.is("table.optimizer.agg-phase-strategy", "ONE_PHASE"),
             jit: self.flag("pipeline.jit"),
+            batch: self.is("execution.runtime-mode", "batch"),
             batch_size: self.count("pipeline.batch-size").map_or(usual.batch_size, |rows| rows as usize),
             buffer_timeout: self.duration("execution.buffer-timeout.interval"),
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),

@@ -35,6 +35,8 @@ pub struct JobSettings {
     pub chaining: bool,
     pub pre_aggregate: bool,
     pub jit: bool,
+    /// Batch mode: every source is bounded, no row is late, and only final rows reach a sink.
+    pub batch: bool,
     pub checkpoints: CheckpointSettings,
     /// `None` leaves it to [`JobSettings::restart_strategy`].
     pub restart: Option<RestartStrategy>,
@@ -60,6 +62,7 @@ impl Default for JobSettings {
             chaining: true,
             pre_aggregate: true,
             jit: true,
+            batch: false,
             checkpoints: CheckpointSettings::default(),
             restart: None,
             full_failover: false,

@@ -65,7 +65,7 @@ pub const KEYS: &[Key] = &[
     key("pipeline.jit", Accepts::Flag, "true"),
     key("pipeline.batch-size", Accepts::Count(MAX_BATCH_SIZE), "4096"),
     key("execution.buffer-timeout.interval", Accepts::Duration, "100 ms"),
-    key("execution.runtime-mode", Accepts::Choice(&["streaming"]), "streaming"),
+    key("execution.runtime-mode", Accepts::Choice(&["streaming", "batch"]), "streaming"),
     key("table.local-time-zone", Accepts::Zone, "UTC"),
     key("table.optimizer.agg-phase-strategy", Accepts::Choice(&["AUTO", "ONE_PHASE", "TWO_PHASE"]), "AUTO"),
     key("slot.request.timeout", Accepts::PositiveDuration, "5 min"),

@@ -3,7 +3,9 @@
 mod bad_input;
 mod command_line;
 mod conformance;
+mod docs;
 mod examples;
+mod own_logic;
 mod plans;
 mod processes;
 mod shell;

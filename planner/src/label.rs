@@ -38,6 +38,8 @@ pub fn kind(operation: &Operation) -> &'static str {
         Operation::WindowAggregate(aggregate) if aggregate.phase == Phase::Partial => "WindowPreAggregate",
         Operation::WindowAggregate(_) => "WindowAggregate",
         Operation::Rolling(_) => "Rolling",
+        Operation::Process(_) => "Process",
+        Operation::Pattern(_) => "Match",
         Operation::Join(_) => "Join",
         Operation::Sink(Sink::Table(_)) => "Sink",
         Operation::Sink(Sink::Collect) => "Collect",

@@ -8,7 +8,8 @@ use std::collections::HashMap;
 
 use fuseline_expr::{AggregateCall, Expr, Field, Value};
 use fuseline_plan::{
-    Identity, Join, LogicalGraph, Node, NodeKind, Operation, Side, Sink, Source, Table, Unnest, WindowTime,
+    Identity, Join, LogicalGraph, Node, NodeKind, Operation, Pattern, Side, Sink, Skip, Source, Table, Unnest,
+    WindowTime,
 };
 use xxhash_rust::xxh3::Xxh3;
 
@@ -58,6 +59,8 @@ fn identity(node: &Node, meaning: &Meaning) -> Option<Identity> {
         Operation::Aggregate(_) => named("aggregate", &meaning.rows, &meaning.columns),
         Operation::WindowAggregate(_) => named("window", &meaning.rows, &meaning.columns),
         Operation::Join(_) => named("join", &meaning.rows, &[]),
+        Operation::Process(_) => named("process", &meaning.rows, &[]),
+        Operation::Pattern(_) => named("pattern", &meaning.rows, &meaning.columns),
         Operation::Rolling(_) => named("rolling", &meaning.rows, &meaning.columns),
         Operation::Calc(_) | Operation::Unnest(_) | Operation::WindowAssign(_) => None,
     }
@@ -103,12 +106,41 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
             meaning.columns.extend(window_columns(&window));
             meaning
         }
+        Operation::Process(plan) => {
+            let keys = plan.keys.iter().flat_map(|key| input().typed(key));
+            let variables = plan.state.iter().map(|(variable, _)| variable.name.clone());
+            let rows = tagged(&["process", &input().rows], keys.chain(variables));
+            Meaning { columns: columns.iter().map(|column| digest(["emitted", &rows, &column.name])).collect(), rows }
+        }
+        Operation::Pattern(plan) => of_pattern(plan, input()),
         Operation::Rolling(plan) => {
             let mut columns = input().columns.clone();
             columns[plan.column] = digest(["rolling", plan.function.canonical(), &columns[plan.column]]);
             let keys = plan.keys.iter().flat_map(|key| input().typed(key));
             Meaning { rows: tagged(&["rolling", &columns[plan.column], &input().rows], keys), columns }
         }
+    }
+}
+
+/// Matches under way mean nothing to another pattern, so all of it counts.
+fn of_pattern(pattern: &Pattern, input: &Meaning) -> Meaning {
+    let read = pattern.columns.iter().map(|column| input.columns[*column].clone());
+    let registers = (0..pattern.registers.len()).map(|at| digest(["register", &at.to_string()]));
+    let own = Meaning { rows: String::new(), columns: read.clone().chain(registers.clone()).collect() };
+    let variables = pattern.variables.iter().map(|variable| {
+        let steps = variable.condition.iter().chain(&variable.updates).flat_map(|step| own.typed(step));
+        tagged(&[&variable.to_string()], steps)
+    });
+    let skip = match pattern.skip {
+        Skip::ToNextRow => "next".into(),
+        Skip::PastLastRow => "past".into(),
+        Skip::ToFirst(variable) => format!("first {variable}"),
+        Skip::ToLast(variable) => format!("last {variable}"),
+    };
+    let rows = tagged(&["pattern", &input.rows, &pattern.keys.to_string(), &skip], read.clone().chain(variables));
+    Meaning {
+        columns: read.take(pattern.keys).chain(registers.map(|register| digest([&*rows, &register]))).collect(),
+        rows,
     }
 }
 

@@ -2,14 +2,18 @@
 
 mod accumulators;
 mod aggregate;
+mod clock;
 mod groups;
 mod join;
 mod operator;
+mod pattern;
+mod process;
 mod rolling;
 mod specs;
 mod stages;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod unnest;
 mod watermark;
 mod window;

@@ -91,6 +91,16 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
         Operation::Join(plan) => {
             StateSpec { role: StateRole::Rows, ..plain(crate::join::shape(plan, job.side_columns(place.0, place.1))) }
         }
+        Operation::Pattern(_) => {
+            StateSpec { role: StateRole::Rows, parts: columns(operator), ..plain("pattern".into()) }
+        }
+        Operation::Process(plan) => {
+            let (keys, state) =
+                (plan.keys.iter().map(|key| &key.ty), plan.state.iter().map(|(variable, _)| &variable.ty));
+            let waiting = plan.time.iter().flat_map(|_| &plan.columns).map(|column| &chain.input(place.1)[*column].ty);
+            let shape = format!("process{} with state{} on rows{}", by(keys), by(state), by(waiting));
+            StateSpec { role: StateRole::Rows, ..plain(shape) }
+        }
         Operation::Aggregate(_) | Operation::WindowAggregate(_) => return Ok(None),
         Operation::Calc(_) | Operation::Unnest(_) | Operation::WindowAssign(_) | Operation::Sink(_) => return Ok(None),
     }))

@@ -8,6 +8,8 @@ use crate::accumulators::Accumulators;
 use crate::aggregate::Aggregate;
 use crate::groups::{Grouping, types_of};
 use crate::join::Join;
+use crate::pattern::Pattern;
+use crate::process::Process;
 use crate::rolling::Rolling;
 use crate::unnest::Unnest;
 use crate::watermark::AssignWatermarks;
@@ -70,7 +72,7 @@ impl<'a> Chain<'a> {
     }
 
     /// The columns that an operator's expressions read. A source's filter reads what it emits.
-    fn input(self, operator: usize) -> &'a [Field] {
+    pub fn input(self, operator: usize) -> &'a [Field] {
         match self.operation(operator) {
             Operation::Source(_) => &self.job.vertices[self.vertex].operators[operator].columns,
             _ => self.job.input_columns(self.vertex, operator),
@@ -151,6 +153,8 @@ impl<'a> Chain<'a> {
             Operation::Join(plan) => {
                 Box::new(Join::new(plan, self.job.side_columns(self.vertex, run[0]), environment)?)
             }
+            Operation::Pattern(plan) => Box::new(Pattern::new(plan, input, environment)?),
+            Operation::Process(plan) => Box::new(Process::new(plan, input, environment)?),
             Operation::Rolling(plan) => Box::new(Rolling::new(plan, input, self.state_ids(run[0]), environment)?),
         }))
     }
@@ -166,6 +170,8 @@ impl<'a> Chain<'a> {
         }
         let note = match self.operation(run[0]) {
             Operation::Source(_) | Operation::Sink(_) => "its connector does the work",
+            Operation::Pattern(plan) => return vec![Pattern::describe(plan, self.input(run[0]), options, with_ir)],
+            Operation::Process(_) => "its actions run on vector kernels, for many keys at once",
             Operation::Values(_) => "its rows are constants",
             Operation::Unnest(_) | Operation::WindowAssign(_) => "it repeats rows, which vector kernels do",
             Operation::Join(_) => "it pairs whole rows, which vector kernels do",

@@ -8,6 +8,8 @@ mod job;
 mod join;
 mod logical;
 mod operation;
+mod pattern;
+mod process;
 mod recovery;
 mod table;
 pub mod units;
@@ -24,6 +26,8 @@ pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,
     WindowAggregate, WindowAssign, WindowShape, WindowTime,
 };
+pub use pattern::{Appetite, Pattern, PatternVariable, Repeat, Skip, Tie};
+pub use process::{Action, Process};
 pub use recovery::{CheckpointSettings, RestartStrategy, RestoreFrom, Retention};
 pub use table::{Column, ColumnOrigin, Table};
 pub use verify::{MAX_BATCH_SIZE, MAX_PARALLELISM};

@@ -18,6 +18,8 @@ pub enum Operation {
     Aggregate(Aggregate),
     WindowAggregate(WindowAggregate),
     Rolling(Rolling),
+    Process(crate::Process),
+    Pattern(crate::Pattern),
     Join(Join),
     Sink(Sink),
 }

@@ -102,10 +102,6 @@ impl Builder<'_> {
 
 fn stage_word(step: &Step) -> Result<&'static Word<Stage>> {
     let (name, keyword) = (&step.call.name, step.call.keyword());
-    if matches!(keyword.as_str(), "reduce" | "process") {
-        let error = Diagnostic::new(format!("`{keyword}` is not supported")).at(name.span);
-        return Err(error.help("use sum, min, max, min_by or max_by, or a window with aggregate(...)"));
-    }
     if vocabulary::has(&SOURCES, &step.call) {
         let error = Diagnostic::new(format!("`{keyword}` is a source, so it cannot follow `|>`")).at(name.span);
         return Err(error.help(format!("start a new pipeline with it, or merge it in with union({keyword}(...))")));

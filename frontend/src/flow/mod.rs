@@ -8,6 +8,7 @@ mod arguments;
 mod builder;
 mod ends;
 mod expressions;
+mod process;
 mod stages;
 mod stream;
 mod syntax;

@@ -15,7 +15,7 @@ use super::windows::needs_aggregate;
 use crate::Result;
 
 /// An operator, with the columns and the time of what it gives.
-type Made = (Operation, Vec<Field>, Time);
+pub(super) type Made = (Operation, Vec<Field>, Time);
 
 impl Builder<'_> {
     pub fn stage(&mut self, word: &Word<Stage>, step: &Step, input: Stream, nesting: usize) -> Result<Stream> {
@@ -30,6 +30,8 @@ impl Builder<'_> {
             Stage::Watermark => self.watermark(call, &input)?,
             Stage::Rolling(function) if input.window.is_none() => self.rolling(function, name, call, &input)?,
             Stage::Rolling(function) => return self.reduce_window(function, name, step, &input),
+            Stage::Reduce => self.reduce(call, &input)?,
+            Stage::Process => self.process(call, &input)?,
             Stage::Aggregate => return self.aggregate(step, &input),
             Stage::Window => return self.window(call, input),
             Stage::KeyBy => return self.key_by(call, input),
@@ -58,15 +60,18 @@ impl Builder<'_> {
     }
 
     fn filter(&self, call: &Call, input: &Stream) -> Result<Made> {
-        let span = call.arguments()[0];
-        let condition = self.session.bind_expression(span, &input.columns)?;
+        let filter = Some(self.condition(call.arguments()[0], &input.columns, "filter")?);
+        Ok((Operation::Calc(Calc { filter, projection: input.all_columns() }), input.columns.clone(), input.time))
+    }
+
+    pub fn condition(&self, span: Span, columns: &[Field], of: &str) -> Result<Expr> {
+        let condition = self.session.bind_expression(span, columns)?;
         if !matches!(condition.ty.kind, TypeKind::Boolean | TypeKind::Null) {
             let error =
-                Diagnostic::new(format!("the condition of `filter` must be a BOOLEAN, but is {}", condition.ty.kind));
+                Diagnostic::new(format!("the condition of `{of}` must be a BOOLEAN, but is {}", condition.ty.kind));
             return Err(error.at(span).help("compare it with something, as in `n > 0`"));
         }
-        let filter = Some(build::cast(condition, TypeKind::Boolean)?);
-        Ok((Operation::Calc(Calc { filter, projection: input.all_columns() }), input.columns.clone(), input.time))
+        Ok(build::cast(condition, TypeKind::Boolean)?)
     }
 
     fn flat_map(&self, call: &Call, input: &Stream) -> Result<Made> {

@@ -150,6 +150,17 @@ impl<'a> Source<'a> {
         self.whole(self.call(self.text, what))
     }
 
+    /// `name [type] [= value]`, with the spans of the last two.
+    pub fn declaration(self) -> Result<(Name, Option<Span>, Option<Span>), Diagnostic> {
+        let (rest, name) = self.finish(self.name(self.text))?;
+        let (ty, value) = rest.split_once('=').map_or((rest, None), |(ty, value)| (ty, Some(value)));
+        Ok((
+            name,
+            (!ty.trim().is_empty()).then(|| self.span(ty.trim())),
+            value.map(|value| self.span(value.trim_start())),
+        ))
+    }
+
     /// The name that is the whole text, if it is one.
     pub fn whole_name(self) -> Option<Name> {
         self.whole(self.name(self.text)).ok()

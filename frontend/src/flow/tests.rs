@@ -194,7 +194,7 @@ fn a_misplaced_stage_is_refused() {
             "sequence(1, 9) |> key_by(n) |> shuffle() |> print();",
             "sequence(1, 9) |> key_by(n) @name('k') |> print();",
             "sequence(1, 9) @parallelism(0) |> print();",
-            "sequence(1, 9) |> key_by(n) |> reduce(n) |> print();",
+            "sequence(1, 9) |> key_by(n) |> reduce(n + 1 as m) |> print();",
             "sequence(1, 9) |> union(read_text('a')) |> print();",
             "from(clicks) |> key_by(n) |> sum(page) |> print();",
             "from(clicks) |> map(n, page as n) |> print();",
@@ -218,8 +218,8 @@ fn a_misplaced_stage_is_refused() {
                 move it to the stage after it
             [0] parallelism cannot be 0
                 use a number from 1 to 32768
-            [reduce] `reduce` is not supported
-                use sum, min, max, min_by or max_by, or a window with aggregate(...)
+            [n + 1 as m] `reduce` keeps its columns, and `m` is none of them
+                write reduce(acc.n + n as n)
             [read_text('a')] `n` has different types in the streams of this union
                 use map(...) to give it the columns (n BIGINT)
             [page] `sum` needs a number, but `page` is STRING

@@ -28,6 +28,8 @@ pub(super) enum Stage {
     Watermark,
     KeyBy,
     Rolling(RollingFunction),
+    Reduce,
+    Process,
     Window,
     Aggregate,
     Union,
@@ -71,6 +73,18 @@ pub(super) enum Annotation {
     DisableChaining,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum ActionKind {
+    State,
+    Set,
+    Emit,
+    When,
+    Timer,
+    CancelTimer,
+    Clear,
+    OnTimer,
+}
+
 const fn word<T>(usage: &'static str, meaning: T) -> Word<T> {
     Word { usage, meaning }
 }
@@ -82,7 +96,7 @@ pub(super) static SOURCES: [Word<SourceKind>; 4] = [
     word("from(table)", SourceKind::From),
 ];
 
-pub(super) static STAGES: [Word<Stage>; 25] = [
+pub(super) static STAGES: [Word<Stage>; 27] = [
     word("map(expr as name[, ...])", Stage::Map),
     word("filter(condition)", Stage::Filter),
     word("flat_map(array as name)", Stage::FlatMap),
@@ -93,6 +107,8 @@ pub(super) static STAGES: [Word<Stage>; 25] = [
     word("max(column)", Stage::Rolling(RollingFunction::Max)),
     word("min_by(column)", Stage::Rolling(RollingFunction::MinBy)),
     word("max_by(column)", Stage::Rolling(RollingFunction::MaxBy)),
+    word("reduce(expr as name[, ...])", Stage::Reduce),
+    word("process(action[, ...])", Stage::Process),
     word("window(shape[, time])", Stage::Window),
     word("aggregate(expr as name[, ...])", Stage::Aggregate),
     word("union(stream[, ...])", Stage::Union),
@@ -112,6 +128,17 @@ pub(super) static STAGES: [Word<Stage>; 25] = [
 
 pub(super) static SHAPES: [Word<Shape>; 2] =
     [word("tumble(size[, offset])", Shape::Tumble), word("hop(slide, size[, offset])", Shape::Hop)];
+
+pub(super) static ACTIONS: [Word<ActionKind>; 8] = [
+    word("state(name TYPE = value[, ...])", ActionKind::State),
+    word("set(name = expr[, ...])", ActionKind::Set),
+    word("emit(expr as name[, ...])", ActionKind::Emit),
+    word("when(condition, action[, ...])", ActionKind::When),
+    word("timer(delay)", ActionKind::Timer),
+    word("cancel_timer()", ActionKind::CancelTimer),
+    word("clear()", ActionKind::Clear),
+    word("on_timer(action[, ...])", ActionKind::OnTimer),
+];
 
 pub(super) static ANNOTATIONS: [Word<Annotation>; 6] = [
     word("name('text')", Annotation::Name),

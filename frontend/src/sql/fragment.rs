@@ -21,6 +21,10 @@ impl Session {
         Scalars::new(&self.sources, &columns_of(fields)).scalar(&parsed, "this stage")
     }
 
+    pub(crate) fn bind_type(&self, span: Span) -> Result<fuseline_expr::Type> {
+        syntax::data_type(&self.sources, span)
+    }
+
     /// Binds a list of `expr [AS name]` and `*`, without aggregates.
     pub(crate) fn bind_items(&self, span: Span, fields: &[Field]) -> Result<Vec<Item>> {
         let parsed = syntax::select_items(&self.sources, span)?;

@@ -17,7 +17,6 @@ pub enum Missing<'a> {
     GroupingSets,
     GroupWindow(&'a str),
     Window(&'a str),
-    MatchRecognize,
     /// Syntax of another dialect, which sqlparser lets through.
     Foreign(&'a str),
 }
@@ -49,10 +48,6 @@ impl From<Missing<'_>> for Diagnostic {
                 "write FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY window_start, window_end",
             ),
             Missing::Window(name) => unsupported(&format!("a {name} window"), "use a TUMBLE or a HOP window"),
-            Missing::MatchRecognize => unsupported(
-                "MATCH_RECOGNIZE",
-                "count the events of a window with COUNT(*) FILTER (WHERE ...) and HAVING",
-            ),
             Missing::Foreign(what) => Self::new(format!("{what} is not part of Flink SQL")).help("remove it"),
         }
     }
@@ -69,8 +64,8 @@ pub fn missing_function(name: &str) -> Option<Diagnostic> {
         | "HOP_ROWTIME" | "HOP_PROCTIME" | "SESSION_START" | "SESSION_END" | "SESSION_ROWTIME" | "SESSION_PROCTIME" => {
             Missing::GroupWindow(name).into()
         }
-        "LISTAGG" | "ARRAY_AGG" | "COLLECT" | "FIRST_VALUE" | "LAST_VALUE" | "STDDEV" | "STDDEV_POP"
-        | "STDDEV_SAMP" | "VARIANCE" | "VAR_POP" | "VAR_SAMP" | "PERCENTILE" | "JSON_ARRAYAGG" | "JSON_OBJECTAGG" => {
+        "ARRAY_AGG" | "COLLECT" | "FIRST_VALUE" | "LAST_VALUE" | "STDDEV" | "STDDEV_POP" | "STDDEV_SAMP"
+        | "VARIANCE" | "VAR_POP" | "VAR_SAMP" | "PERCENTILE" | "JSON_ARRAYAGG" | "JSON_OBJECTAGG" => {
             unsupported(&format!("the aggregate function {name}"), "the aggregates are COUNT, SUM, AVG, MIN and MAX")
         }
         "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" | "JSON_OBJECT" | "JSON_ARRAY" => {

@@ -48,6 +48,28 @@ impl Describer<'_> {
                 let window = self.window(aggregate.window, aggregate.time, aggregate.phase);
                 [vec![window], self.grouping(&aggregate.keys, &aggregate.calls, aggregate.phase)].concat()
             }
+            Operation::Process(process) => {
+                let state = list(process.state.iter().map(|(variable, _)| variable.name.clone()));
+                let order = process
+                    .time
+                    .map_or("as rows arrive".into(), |time| format!("in the order of {}", self.input[time].name));
+                vec![
+                    format!("by {}, {order}", list(process.keys.iter().map(|key| self.sql(key)))),
+                    format!("keeps {state}"),
+                ]
+            }
+            Operation::Pattern(pattern) => {
+                let name = |at: usize| self.input[pattern.columns[at]].name.clone();
+                let variables: Vec<String> = pattern.variables.iter().map(ToString::to_string).collect();
+                let partition =
+                    (pattern.keys > 0).then(|| format!("PARTITION BY {}", list((0..pattern.keys).map(name))));
+                let order = format!("ORDER BY {}", pattern.time.map_or("arrival".into(), name));
+                let within = pattern.within.map_or(String::new(), |within| format!(" WITHIN {}", duration(within)));
+                partition
+                    .into_iter()
+                    .chain([order, self.cut(format!("PATTERN ({}){within}", variables.join(" ")))])
+                    .collect()
+            }
             Operation::Rolling(rolling) => {
                 let (function, column) = (rolling.function.canonical(), &self.input[rolling.column].name);
                 vec![format!("rolling {function}({column}) by {}", list(rolling.keys.iter().map(|key| self.sql(key))))]

@@ -67,7 +67,11 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
             "a window needs an append-only input, but this one updates".into(),
             "use a plain GROUP BY on the rounded time, which takes updates",
         ),
-        (Operation::Rolling(_), _) => (
+        (Operation::Pattern(_), _) => (
+            "MATCH_RECOGNIZE needs an append-only input, but this one updates".into(),
+            "look for the pattern in the rows before they are aggregated or ranked",
+        ),
+        (Operation::Rolling(_) | Operation::Process(_), _) => (
             format!("`{}` needs an append-only input, but this one updates", operator.label()),
             "use SQL's GROUP BY, which takes updates",
         ),

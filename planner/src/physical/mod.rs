@@ -102,6 +102,7 @@ impl Operator {
     /// takes rows wherever they are.
     fn grouping_keys(&self) -> Option<&[usize]> {
         let (keys, phase) = match &self.operation {
+            Operation::Pattern(pattern) => return Some(&pattern.columns[..pattern.keys]),
             Operation::Aggregate(aggregate) => (&aggregate.keys, aggregate.phase),
             Operation::WindowAggregate(aggregate) => (&aggregate.keys, aggregate.phase),
             _ => return None,

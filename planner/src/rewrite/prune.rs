@@ -92,6 +92,7 @@ fn trim(operation: &mut Operation, emits: &mut [bool]) {
         Operation::Aggregate(aggregate) => trim_part(&mut aggregate.calls, aggregate.keys.len(), emits),
         Operation::WindowAggregate(aggregate) => trim_part(&mut aggregate.calls, aggregate.keys.len(), emits),
         Operation::WindowAssign(_) => emits.iter_mut().rev().take(WINDOW_COLUMNS).for_each(|flag| *flag = true),
+        Operation::Process(_) | Operation::Pattern(_) => emits.fill(true),
         Operation::Sink(_) => emits.fill(true),
         Operation::Source(_) | Operation::Watermark(_) | Operation::Rolling(_) => {}
     }

@@ -66,6 +66,11 @@ impl<'a> References<'a> {
                 self.add_time(&mut aggregate.time);
                 self.add_grouping(&mut aggregate.keys, &mut aggregate.calls);
             }
+            Operation::Process(process) => {
+                self.expressions.extend(&mut process.keys);
+                self.positions.extend(process.columns.iter_mut().chain(&mut process.time));
+            }
+            Operation::Pattern(pattern) => self.positions.extend(&mut pattern.columns),
             Operation::Rolling(rolling) => {
                 self.expressions.extend(&mut rolling.keys);
                 self.positions.push(&mut rolling.column);

@@ -1,7 +1,5 @@
 //! Between a stream's times, which may be instants, and the wall clock that windows follow.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use fuseline_expr::Zone;
 
 /// Longer than any step back that clocks take, and shorter than the time between two of them.
@@ -18,7 +16,7 @@ impl WallClock {
     }
 
     pub fn now(&self) -> i64 {
-        self.to_wall(SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64))
+        self.to_wall(crate::clock::now())
     }
 
     #[inline]

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::catalog::Name;
 use crate::sql::refusal::{Missing, refuse_foreign};
 use crate::sql::syntax::forms::{place, positional, query_place};
-use crate::sql::syntax::{name_of, object_name, span_of};
+use crate::sql::syntax::{name_of, object_name, span_of, stood_in_for};
 
 /// One operand of FROM or of a join.
 enum Factor<'a> {
@@ -31,6 +31,8 @@ enum Factor<'a> {
         arguments: &'a [FunctionArg],
     },
     Unnest(UnnestCall<'a>),
+    /// A table and the span of its MATCH_RECOGNIZE.
+    Matches(Box<Operand<'a>>, Span),
     /// Joins in parentheses.
     Joins(&'a TableWithJoins),
 }
@@ -89,6 +91,10 @@ impl Binder<'_> {
             Factor::Table { name, hint } => Tables::Rows(self.named_table(&name, hint)?),
             Factor::Query(query) => Tables::Rows(self.derived(query)?),
             Factor::Window { function, arguments } => Tables::Rows(self.window(&function, arguments)?),
+            Factor::Matches(table, clause) => {
+                let rows = self.add_operand(None, *table, None).and_then(|table| self.joined(table))?;
+                Tables::Rows(self.match_recognize(&rows, clause)?)
+            }
             Factor::Joins(joins) => self.from(std::slice::from_ref(joins), span)?,
         };
         if let Some((name, columns)) = alias {
@@ -181,6 +187,9 @@ fn operand(factor: &TableFactor, select: Span) -> Result<Operand<'_>> {
         }
         TableFactor::NestedJoin { table_with_joins, alias } => {
             Ok(Operand(Factor::Joins(table_with_joins), alias.as_ref(), select))
+        }
+        TableFactor::Pivot { table, alias, .. } if let Some(clause) = stood_in_for(factor) => {
+            Ok(Operand(Factor::Matches(Box::new(operand(table, select)?), clause), alias.as_ref(), clause))
         }
         TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => Err(Missing::Foreign("PIVOT or UNPIVOT")
             .at(select)

@@ -10,6 +10,8 @@ mod from;
 mod insert;
 mod join;
 mod literal;
+mod navigation;
+mod pattern;
 mod query;
 mod relation;
 mod scalar;

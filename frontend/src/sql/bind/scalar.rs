@@ -23,13 +23,23 @@ pub struct Scalars<'a> {
     pub(super) no_aggregates_in: Option<&'static str>,
     /// Each mention of a column outside an aggregate.
     pub(super) mentions: Vec<(usize, Span)>,
+    /// Present in the conditions and measures of a pattern.
+    pub(super) navigation: Option<super::navigation::Navigation>,
     depth: usize,
 }
 
 impl<'a> Scalars<'a> {
     pub fn new(sources: &'a Sources, columns: &'a [Column]) -> Self {
         let scope = Scope::new(columns);
-        Self { sources, scope, calls: Vec::new(), no_aggregates_in: None, mentions: Vec::new(), depth: 0 }
+        Self {
+            sources,
+            scope,
+            calls: Vec::new(),
+            no_aggregates_in: None,
+            mentions: Vec::new(),
+            navigation: None,
+            depth: 0,
+        }
     }
 
     pub fn refusing_aggregates(self, clause: &'static str) -> Self {
@@ -61,6 +71,7 @@ impl<'a> Scalars<'a> {
         }
         self.depth += 1;
         let bound = match expr {
+            _ if self.navigates(expr) => self.navigate(expr),
             ast::Expr::CompoundIdentifier(path) => self.column(path),
             ast::Expr::Value(value) => literal::plain(value),
             ast::Expr::BinaryOp { left, op, right } => self.binary(expr, left, op, right),
@@ -82,7 +93,7 @@ impl<'a> Scalars<'a> {
         exprs.into_iter().map(|expr| self.bind(expr)).collect()
     }
 
-    fn column(&mut self, path: &[Ident]) -> Result<Expr> {
+    pub(super) fn column(&mut self, path: &[Ident]) -> Result<Expr> {
         let path = path.iter().map(name_of).collect::<Result<Vec<_>>>()?;
         let (at, fields) = self.scope.resolve(&path)?;
         self.mentions.push((at, path[path.len() - fields.len() - 1].span));

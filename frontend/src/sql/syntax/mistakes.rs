@@ -60,7 +60,6 @@ fn foreign(token: &Token, next: &Token) -> Option<Diagnostic> {
         Token::DoubleColon => no_operator("write `CAST(value AS type)`"),
         Token::DoubleEq => no_operator("compare with `=`"),
         Token::Overlap => no_operator("write `AND`"),
-        _ if is_word(token, "MATCH_RECOGNIZE") && *next == Token::LParen => Missing::MatchRecognize.into(),
         _ if is_word(token, "FOR") && is_word(next, "SYSTEM_TIME") => Missing::TemporalJoin.into(),
         _ => return None,
     })

@@ -9,6 +9,7 @@ pub mod forms;
 mod keyword_calls;
 mod mistakes;
 mod operand;
+mod pattern;
 mod reader;
 mod statement;
 mod tokens;
@@ -24,6 +25,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 pub use self::create_table::{CreateTable, Like, Merge, Part};
 use self::dialect::Flink;
 pub use self::mistakes::{misplaced_hint, too_deep};
+pub use self::pattern::{MatchRecognize, Ordering, SkipClause, stood_in_for};
 pub use self::reader::name_of;
 use self::reader::{Reader, starts_query};
 pub use self::statement::{Creation, Insert, Listing, Statement, Work, object_name};
@@ -45,6 +47,11 @@ pub fn expression(sources: &Sources, span: Span) -> Result<Expr> {
 
 pub fn select_items(sources: &Sources, span: Span) -> Result<Vec<SelectItem>> {
     parse(tokens_of(sources, span), |reader| reader.list(|reader| reader.delegate(|parser| parser.parse_select_item())))
+}
+
+pub fn match_recognize(sources: &Sources, clause: Span) -> Result<MatchRecognize> {
+    let body = Span { start: clause.start + "MATCH_RECOGNIZE".len(), ..clause };
+    parse(tokens_of(sources, body), |reader| reader.match_recognize())
 }
 
 pub fn data_type(sources: &Sources, span: Span) -> Result<Type> {
@@ -69,6 +76,7 @@ fn parse<T>(tokens: Tokens, read: impl FnOnce(&mut Reader) -> Result<T>) -> Resu
         return Err(error);
     }
     mistakes::screen(&list)?;
+    list = pattern::stand_in(list)?;
     list.push(TokenWithSpan::new(Token::EOF, tokens::located(Span { start: end, end })));
     let (outcome, list) = attempt(list, read);
     outcome.map_err(|error| innermost(error, list))

@@ -1,6 +1,6 @@
 //! What an operator is called, in plans and in messages.
 
-use fuseline_plan::{Annotations, Operation, Phase, Sink};
+use fuseline_plan::{Annotations, Operation, Phase, Sink, Work};
 
 /// The operator's `@name`, else its flow stage, else its kind. Two operators may share a label.
 pub fn label(operation: &Operation, annotations: &Annotations) -> String {
@@ -40,6 +40,13 @@ pub fn kind(operation: &Operation) -> &'static str {
         Operation::Rolling(_) => "Rolling",
         Operation::Process(_) => "Process",
         Operation::Pattern(_) => "Match",
+        Operation::Ordered(ordered) => match ordered.work {
+            Work::Sort => "Sort",
+            Work::Top(top) if top.is_limit => "Limit",
+            Work::Top(top) if top.last == 1 && ordered.clock.is_some() => "Deduplicate",
+            Work::Top(_) => "TopN",
+            Work::Over(_) => "Over",
+        },
         Operation::Join(_) => "Join",
         Operation::Sink(Sink::Table(_)) => "Sink",
         Operation::Sink(Sink::Collect) => "Collect",

@@ -4,6 +4,8 @@
 //! taken before any rewrite, so that no optimisation, present or future, can move them. They look
 //! through filters, projections and repartitioning, and so owe nothing to aliases or positions.
 
+mod ordered;
+
 use std::collections::HashMap;
 
 use fuseline_expr::{AggregateCall, Expr, Field, Value};
@@ -12,6 +14,8 @@ use fuseline_plan::{
     WindowTime,
 };
 use xxhash_rust::xxh3::Xxh3;
+
+use self::ordered::of_ordered;
 
 /// The options that say where a table's rows are. Others can change without loss of state.
 const LOCATING_OPTIONS: [&str; 5] = ["connector", "path", "topic", "hostname", "port"];
@@ -60,6 +64,7 @@ fn identity(node: &Node, meaning: &Meaning) -> Option<Identity> {
         Operation::WindowAggregate(_) => named("window", &meaning.rows, &meaning.columns),
         Operation::Join(_) => named("join", &meaning.rows, &[]),
         Operation::Process(_) => named("process", &meaning.rows, &[]),
+        Operation::Ordered(_) => named("ordered", &meaning.rows, &meaning.columns),
         Operation::Pattern(_) => named("pattern", &meaning.rows, &meaning.columns),
         Operation::Rolling(_) => named("rolling", &meaning.rows, &meaning.columns),
         Operation::Calc(_) | Operation::Unnest(_) | Operation::WindowAssign(_) => None,
@@ -112,6 +117,7 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
             let rows = tagged(&["process", &input().rows], keys.chain(variables));
             Meaning { columns: columns.iter().map(|column| digest(["emitted", &rows, &column.name])).collect(), rows }
         }
+        Operation::Ordered(plan) => of_ordered(plan, input()),
         Operation::Pattern(plan) => of_pattern(plan, input()),
         Operation::Rolling(plan) => {
             let mut columns = input().columns.clone();

@@ -9,7 +9,7 @@ use std::io::Write;
 
 use clap::ValueEnum;
 use fuseline_expr::{Chunk, Field, TypeKind, Value, Zone};
-use fuseline_plan::{JobGraph, Partitioning};
+use fuseline_plan::{JobGraph, Operation, Partitioning};
 
 use crate::stop::Stop;
 use final_table::FinalTable;
@@ -61,7 +61,8 @@ impl ResultPrinter {
             columns: sink.columns.clone(),
             bounded: graph.bounded,
             updates: sink.updates,
-            shuffled: vertex.inputs.iter().any(|edge| matches!(edge.partitioning, Partitioning::Hash(_))),
+            shuffled: !vertex.operators.iter().any(|it| matches!(&it.operation, Operation::Ordered(it) if it.sorts()))
+                && vertex.inputs.iter().any(|edge| matches!(edge.partitioning, Partitioning::Hash(_))),
             zone: Zone::parse(&graph.settings.time_zone)?,
         };
         Ok(Some(Self::new(shape, format)))

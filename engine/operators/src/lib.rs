@@ -6,6 +6,7 @@ mod clock;
 mod groups;
 mod join;
 mod operator;
+mod ordered;
 mod pattern;
 mod process;
 mod rolling;

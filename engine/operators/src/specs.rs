@@ -91,6 +91,10 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
         Operation::Join(plan) => {
             StateSpec { role: StateRole::Rows, ..plain(crate::join::shape(plan, job.side_columns(place.0, place.1))) }
         }
+        Operation::Ordered(plan) => {
+            let shape = crate::ordered::shape(plan) + &by(plan.keys.iter().map(|key| &operator.columns[*key].ty));
+            StateSpec { role: StateRole::Rows, parts: columns(operator), ..plain(shape) }
+        }
         Operation::Pattern(_) => {
             StateSpec { role: StateRole::Rows, parts: columns(operator), ..plain("pattern".into()) }
         }

@@ -153,6 +153,7 @@ impl<'a> Chain<'a> {
             Operation::Join(plan) => {
                 Box::new(Join::new(plan, self.job.side_columns(self.vertex, run[0]), environment)?)
             }
+            Operation::Ordered(plan) => crate::ordered::build(plan, input, self.state_ids(run[0]), environment)?,
             Operation::Pattern(plan) => Box::new(Pattern::new(plan, input, environment)?),
             Operation::Process(plan) => Box::new(Process::new(plan, input, environment)?),
             Operation::Rolling(plan) => Box::new(Rolling::new(plan, input, self.state_ids(run[0]), environment)?),
@@ -172,6 +173,7 @@ impl<'a> Chain<'a> {
             Operation::Source(_) | Operation::Sink(_) => "its connector does the work",
             Operation::Pattern(plan) => return vec![Pattern::describe(plan, self.input(run[0]), options, with_ir)],
             Operation::Process(_) => "its actions run on vector kernels, for many keys at once",
+            Operation::Ordered(_) => "it keeps whole rows in order",
             Operation::Values(_) => "its rows are constants",
             Operation::Unnest(_) | Operation::WindowAssign(_) => "it repeats rows, which vector kernels do",
             Operation::Join(_) => "it pairs whole rows, which vector kernels do",

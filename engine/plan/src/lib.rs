@@ -8,6 +8,7 @@ mod job;
 mod join;
 mod logical;
 mod operation;
+mod ordered;
 mod pattern;
 mod process;
 mod recovery;
@@ -26,6 +27,7 @@ pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,
     WindowAggregate, WindowAssign, WindowShape, WindowTime,
 };
+pub use ordered::{Clock, Frame, Ordered, Over, OverCall, Ranking, SortKey, Timing, Top, WindowKey, Work};
 pub use pattern::{Appetite, Pattern, PatternVariable, Repeat, Skip, Tie};
 pub use process::{Action, Process};
 pub use recovery::{CheckpointSettings, RestartStrategy, RestoreFrom, Retention};

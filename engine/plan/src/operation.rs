@@ -20,6 +20,7 @@ pub enum Operation {
     Rolling(Rolling),
     Process(crate::Process),
     Pattern(crate::Pattern),
+    Ordered(crate::Ordered),
     Join(Join),
     Sink(Sink),
 }

@@ -11,9 +11,6 @@ pub enum Missing<'a> {
     TemporalJoin,
     Lateral,
     Subquery,
-    Over,
-    OrderBy,
-    Limit,
     GroupingSets,
     GroupWindow(&'a str),
     Window(&'a str),
@@ -36,9 +33,6 @@ impl From<Missing<'_>> for Diagnostic {
             Missing::Subquery => {
                 unsupported("a subquery in an expression", "use a subquery in FROM, or IN with a list of values")
             }
-            Missing::Over => unsupported("OVER", "aggregate with GROUP BY, by key or over a TUMBLE or HOP window"),
-            Missing::OrderBy => unsupported("ORDER BY", "remove it, and sort the output: `--format csv | sort`"),
-            Missing::Limit => unsupported("LIMIT", "narrow the query with WHERE, or pipe its output into `head`"),
             Missing::GroupingSets => unsupported(
                 "GROUPING SETS, ROLLUP or CUBE",
                 "write a GROUP BY for each set, and join them with UNION ALL",
@@ -56,9 +50,6 @@ impl From<Missing<'_>> for Diagnostic {
 /// The refusal for a function of Flink's that a spelling hint would mislead about. `name` is in upper case.
 pub fn missing_function(name: &str) -> Option<Diagnostic> {
     Some(match name {
-        "ROW_NUMBER" | "RANK" | "DENSE_RANK" | "LAG" | "LEAD" | "NTILE" | "CUME_DIST" | "PERCENT_RANK" => {
-            Diagnostic { message: format!("{name} with OVER is not supported"), ..Missing::Over.into() }
-        }
         "GROUPING" | "GROUPING_ID" => Missing::GroupingSets.into(),
         "TUMBLE_START" | "TUMBLE_END" | "TUMBLE_ROWTIME" | "TUMBLE_PROCTIME" | "HOP_START" | "HOP_END"
         | "HOP_ROWTIME" | "HOP_PROCTIME" | "SESSION_START" | "SESSION_END" | "SESSION_ROWTIME" | "SESSION_PROCTIME" => {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fuseline_expr::functions;
 use fuseline_plan::LogicalGraph;
 
-use super::bind::AGGREGATES;
+use super::bind::{AGGREGATES, OVER_FUNCTIONS};
 use super::syntax::Listing;
 use super::{Binder, Column, Role};
 use crate::catalog::{ColumnKind, Name, Object, TableDefinition};
@@ -25,7 +25,9 @@ impl Session {
         match listing {
             Listing::Tables => list("table name", self.catalog.names()),
             Listing::Views => list("view name", self.catalog.names().into_iter().filter(is_view).collect()),
-            Listing::Functions => list("function name", functions::names().chain(AGGREGATES).collect()),
+            Listing::Functions => {
+                list("function name", functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS).collect())
+            }
             Listing::Settings => {
                 let rows = self.settings.entries().into_iter().map(|(key, value)| vec![Some(key), Some(value)]);
                 table(&["key", "value"], rows.collect())

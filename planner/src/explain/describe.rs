@@ -70,6 +70,7 @@ impl Describer<'_> {
                     .chain([order, self.cut(format!("PATTERN ({}){within}", variables.join(" ")))])
                     .collect()
             }
+            Operation::Ordered(ordered) => self.ordered(ordered),
             Operation::Rolling(rolling) => {
                 let (function, column) = (rolling.function.canonical(), &self.input[rolling.column].name);
                 vec![format!("rolling {function}({column}) by {}", list(rolling.keys.iter().map(|key| self.sql(key))))]
@@ -93,11 +94,11 @@ impl Describer<'_> {
         keys.iter().map(|key| self.sql(key)).collect()
     }
 
-    fn sql(&self, expr: &Expr) -> String {
+    pub(super) fn sql(&self, expr: &Expr) -> String {
         self.cut(expr.display(self.input))
     }
 
-    fn cut(&self, text: impl Display) -> String {
+    pub(super) fn cut(&self, text: impl Display) -> String {
         shorten(&text.to_string(), self.width)
     }
 
@@ -185,7 +186,7 @@ impl Describer<'_> {
     }
 }
 
-fn list(items: impl Iterator<Item = String>) -> String {
+pub(super) fn list(items: impl Iterator<Item = String>) -> String {
     let items: Vec<String> = items.collect();
     if items.is_empty() { "no columns".into() } else { items.join(", ") }
 }
@@ -200,7 +201,7 @@ fn location(table: &Table) -> String {
 }
 
 /// In the largest unit that divides it.
-fn duration(millis: i64) -> String {
+pub(super) fn duration(millis: i64) -> String {
     let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1_000, "s")];
     let (length, unit) = units.into_iter().find(|(length, _)| millis % length == 0).unwrap_or((1, "ms"));
     format!("{} {unit}", millis / length)

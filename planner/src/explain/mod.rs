@@ -6,6 +6,7 @@ mod guarantees;
 mod join;
 mod json;
 mod layout;
+mod ordered;
 mod picture;
 mod sections;
 

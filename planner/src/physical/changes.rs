@@ -1,10 +1,12 @@
 //! Finds which operators emit retractions, and refuses those that would get some and cannot take them.
 
-use fuseline_plan::{Diagnostic, Operation, Side, Sink, WindowTime};
+use fuseline_plan::{Diagnostic, JobSettings, Operation, Side, Sink, Timing, WindowTime};
 
+use super::ordering::{self, Circumstances};
 use super::{Connector, Operator};
 
-pub(super) fn infer(mut operators: Vec<Operator>) -> Result<Vec<Operator>, Diagnostic> {
+pub(super) fn infer(mut operators: Vec<Operator>, settings: &JobSettings) -> Result<Vec<Operator>, Diagnostic> {
+    let circumstances = Circumstances::of(&operators, settings);
     for id in 0..operators.len() {
         let operator = &operators[id];
         let updating_input = operator.producers(&operators).find(|input| input.updates);
@@ -12,7 +14,10 @@ pub(super) fn infer(mut operators: Vec<Operator>) -> Result<Vec<Operator>, Diagn
             check_takes_updates(operator, input, &operators)?;
         }
         let input_updates = updating_input.is_some();
-        let updates = input_updates || starts_updates(operator);
+        circumstances.settle(id, &mut operators[id], input_updates)?;
+        let operator = &operators[id];
+        let updates =
+            (input_updates && !matches!(operator.operation, Operation::Ordered(_))) || starts_updates(operator);
         let unique_key = if updates { unique_key(operator, &operators) } else { None };
         let sides =
             Side::BOTH.map(|side| operator.inputs.iter().any(|it| it.side == side && operators[it.from].updates));
@@ -33,6 +38,7 @@ fn starts_updates(operator: &Operator) -> bool {
     match &operator.connector {
         Connector::Source(source) => source.updates,
         _ if let Operation::Join(join) = &operator.operation => join.retracts(),
+        _ if let Operation::Ordered(ordered) = &operator.operation => ordered.timing == Timing::Updating,
         _ => matches!(operator.operation, Operation::Aggregate(_)),
     }
 }
@@ -51,6 +57,7 @@ fn unique_key(operator: &Operator, operators: &[Operator]) -> Option<Vec<usize>>
             let position = |key: &usize| calc.projection.iter().position(|expr| expr.as_column() == Some(*key));
             input_key()?.iter().map(position).collect()
         }
+        Operation::Ordered(ordered) => ordering::unique_key(ordered, operator.columns.len(), input_key()),
         Operation::Watermark(_) => input_key().cloned(),
         _ => None,
     }
@@ -95,6 +102,9 @@ fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (
     if let Operation::Join(join) = &origin.operation {
         let cause = format!("the {} retracts a row without a match when one arrives", join.kind.canonical());
         return (cause, "use an inner join or an interval join, or SET 'execution.runtime-mode' = 'batch'");
+    }
+    if let Operation::Ordered(ordered) = &origin.operation {
+        return ordering::explain_updates(ordered);
     }
     let keys = &origin.columns[..origin.grouping_keys().map_or(0, <[usize]>::len)];
     let names: Vec<String> = keys.iter().map(|key| format!("`{}`", key.name)).collect();

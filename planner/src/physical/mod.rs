@@ -5,6 +5,7 @@ mod changes;
 mod edges;
 mod exchanges;
 mod identity;
+mod ordering;
 mod parallelism;
 mod pre_aggregate;
 
@@ -57,7 +58,7 @@ pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Conne
         operator.connector = ask_connector(&operator.operation, connectors)
             .map_err(|error| Diagnostic { help: error.advice, ..Diagnostic::new(error.message).at(operator.span) })?;
     }
-    let operators = changes::infer(operators)?;
+    let operators = changes::infer(operators, settings)?;
     let operators = parallelism::assign(operators, settings)?;
     let operators = if settings.pre_aggregate { pre_aggregate::split_aggregates(operators) } else { operators };
     let max_parallelism = parallelism::key_groups(&operators, settings)?;
@@ -102,6 +103,7 @@ impl Operator {
     /// takes rows wherever they are.
     fn grouping_keys(&self) -> Option<&[usize]> {
         let (keys, phase) = match &self.operation {
+            Operation::Ordered(ordered) => return Some(&ordered.keys),
             Operation::Pattern(pattern) => return Some(&pattern.columns[..pattern.keys]),
             Operation::Aggregate(aggregate) => (&aggregate.keys, aggregate.phase),
             Operation::WindowAggregate(aggregate) => (&aggregate.keys, aggregate.phase),

@@ -48,6 +48,7 @@ fn name_results(aggregate: &mut Node, calc: &Calc, aliases: &[Field]) {
     let results = match aggregate.operation() {
         Some(Operation::Aggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),
         Some(Operation::WindowAggregate(it)) => it.keys.len()..it.keys.len() + it.calls.len(),
+        Some(Operation::Ordered(it)) => aggregate.columns.len() - it.added_columns()..aggregate.columns.len(),
         _ => return,
     };
     for (expr, alias) in calc.projection.iter().zip(aliases).filter(|(_, alias)| !alias.name.starts_with("EXPR$")) {

@@ -9,6 +9,7 @@ mod graph;
 mod joins;
 mod merge;
 mod prune;
+mod ranks;
 mod references;
 mod unions;
 mod windows;
@@ -29,6 +30,7 @@ pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, 
     graph = windows::inline_tumbling(graph);
     // Unused expressions go first, so that they keep no two Calcs apart.
     graph = prune::prune_columns(graph);
+    graph = ranks::find_tops(graph);
     for _ in 0..PUSH_ROUNDS {
         graph = unions::flatten_unions(tidy(graph));
         graph = filters::push_through_unions(graph);

@@ -93,6 +93,7 @@ fn trim(operation: &mut Operation, emits: &mut [bool]) {
         Operation::WindowAggregate(aggregate) => trim_part(&mut aggregate.calls, aggregate.keys.len(), emits),
         Operation::WindowAssign(_) => emits.iter_mut().rev().take(WINDOW_COLUMNS).for_each(|flag| *flag = true),
         Operation::Process(_) | Operation::Pattern(_) => emits.fill(true),
+        Operation::Ordered(ordered) => super::ranks::trim(ordered, emits),
         Operation::Sink(_) => emits.fill(true),
         Operation::Source(_) | Operation::Watermark(_) | Operation::Rolling(_) => {}
     }
@@ -113,6 +114,7 @@ fn passes_input_through(node: &Node) -> bool {
     matches!(
         node.operation(),
         None | Some(Operation::Watermark(_) | Operation::WindowAssign(_) | Operation::Rolling(_) | Operation::Sink(_))
+            | Some(Operation::Ordered(_))
     )
 }
 
@@ -120,6 +122,7 @@ fn passes_input_through(node: &Node) -> bool {
 fn wants_exact_input(node: &Node) -> bool {
     match node.operation() {
         Some(Operation::Aggregate(_) | Operation::WindowAggregate(_)) => is_free(node),
+        Some(Operation::Ordered(_)) => true,
         Some(Operation::Join(_)) => true,
         Some(_) => false,
         None => matches!(node.kind, NodeKind::Union),

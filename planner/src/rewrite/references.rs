@@ -70,6 +70,14 @@ impl<'a> References<'a> {
                 self.expressions.extend(&mut process.keys);
                 self.positions.extend(process.columns.iter_mut().chain(&mut process.time));
             }
+            Operation::Ordered(ordered) => {
+                self.positions
+                    .extend(ordered.keys.iter_mut().chain(ordered.order.iter_mut().map(|key| &mut key.column)));
+                self.positions.extend(ordered.window.as_mut().map(|window| &mut window.end));
+                if let fuseline_plan::Work::Over(over) = &mut ordered.work {
+                    self.expressions.extend(over.calls.iter_mut().flat_map(|call| call.expressions_mut()));
+                }
+            }
             Operation::Pattern(pattern) => self.positions.extend(&mut pattern.columns),
             Operation::Rolling(rolling) => {
                 self.expressions.extend(&mut rolling.keys);

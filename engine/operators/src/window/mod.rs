@@ -8,3 +8,4 @@ mod wall_clock;
 
 pub use aggregate::WindowAggregate;
 pub use assign::WindowAssign;
+pub use wall_clock::WallClock;

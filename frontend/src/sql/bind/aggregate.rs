@@ -63,7 +63,7 @@ impl Binder<'_> {
     }
 
     /// Appends the keys that are not yet columns, each named by its SQL.
-    fn keys_as_columns(&mut self, input: &Relation, keys: Vec<Expr>, span: Span) -> (Relation, Vec<usize>) {
+    pub(super) fn keys_as_columns(&mut self, input: &Relation, keys: Vec<Expr>, span: Span) -> (Relation, Vec<usize>) {
         let (mut items, fields) = (input.items(span), fields(input));
         let position = |expr: Expr| {
             expr.as_column().unwrap_or_else(|| {
@@ -121,7 +121,7 @@ fn output_columns(input: &Relation, keys: &[usize], calls: &[AggregateCall]) -> 
 }
 
 /// The windows whose start and end are both among the keys, and the column of their end.
-fn grouped_window(input: &Relation, keys: &[usize]) -> Option<(Windowing, usize)> {
+pub(super) fn grouped_window(input: &Relation, keys: &[usize]) -> Option<(Windowing, usize)> {
     let has_key = |role: Role| keys.iter().any(|key| input.columns[*key].role == role);
     keys.iter().find_map(|&key| match input.columns[key].role {
         Role::WindowEnd(windowing) if has_key(Role::WindowStart(windowing)) => Some((windowing, key)),

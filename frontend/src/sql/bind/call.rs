@@ -17,20 +17,25 @@ pub const AGGREGATES: [&str; 5] = ["AVG", "COUNT", "MAX", "MIN", "SUM"];
 pub(super) struct Call<'a> {
     pub name: &'a str,
     pub arguments: &'a [FunctionArg],
-    distinct: bool,
-    filter: Option<&'a ast::Expr>,
+    pub distinct: bool,
+    pub filter: Option<&'a ast::Expr>,
 }
 
 impl<'a> Call<'a> {
-    fn of(function: &'a Function, span: Span) -> Result<Self> {
-        let Function { name: _, uses_odbc_syntax: _, parameters: _, args, within_group, filter, null_treatment, over } =
-            function;
+    pub fn of(function: &'a Function, span: Span) -> Result<Self> {
+        let Function {
+            name: _,
+            uses_odbc_syntax: _,
+            parameters: _,
+            args,
+            within_group,
+            filter,
+            null_treatment,
+            over: _,
+        } = function;
         let (Some(name), FunctionArguments::List(list)) = (callee(function), args) else {
             return Err(Missing::Foreign("this kind of call").at(span));
         };
-        if over.is_some() {
-            return Err(Missing::Over.at(span));
-        }
         if !list.clauses.is_empty() {
             return Err(unsupported("a clause among the arguments of a call", "list only the values").at(span));
         }
@@ -45,6 +50,7 @@ impl<'a> Call<'a> {
     /// A call of something that is not an aggregate.
     pub fn plain(function: &'a Function, span: Span) -> Result<Self> {
         let call = Self::of(function, span)?;
+        refuse_foreign(&[(function.over.is_some(), "OVER here")], span)?;
         if call.distinct || call.filter.is_some() {
             let error = Diagnostic::new(format!("{} takes neither DISTINCT nor FILTER", call.name)).at(span);
             return Err(error.help("they are for aggregate functions"));
@@ -65,6 +71,9 @@ pub(super) fn expressions<'a>(name: &str, arguments: &'a [FunctionArg], span: Sp
 impl Scalars<'_> {
     pub(super) fn call(&mut self, function: &Function, span: Span) -> Result<Expr> {
         let name = callee(function).map_or("", |name| &name.value);
+        if let Some(window) = &function.over {
+            return self.over_call(function, window, span);
+        }
         if build::is_aggregate(name) {
             return self.aggregate_call(&Call::of(function, span)?, span);
         }
@@ -108,6 +117,10 @@ fn unknown_function(name: &str) -> Diagnostic {
     let upper = name.to_ascii_uppercase();
     if ["TUMBLE", "HOP", "SESSION"].contains(&upper.as_str()) {
         return Missing::GroupWindow(&upper).into();
+    }
+    if super::OVER_FUNCTIONS.contains(&upper.as_str()) {
+        let error = Diagnostic::new(format!("{upper} needs OVER"));
+        return error.help("follow the call with OVER (PARTITION BY ... ORDER BY ...)");
     }
     let known = AGGREGATES.into_iter().chain(["CAST", "TRY_CAST", "EXTRACT"]).chain(functions::names());
     Diagnostic::new(format!("unknown function `{name}`")).help(match nearest(name, known) {

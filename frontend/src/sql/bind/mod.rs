@@ -6,11 +6,14 @@
 
 mod aggregate;
 mod call;
+mod frame;
 mod from;
 mod insert;
 mod join;
 mod literal;
 mod navigation;
+mod order;
+mod over;
 mod pattern;
 mod query;
 mod relation;
@@ -30,6 +33,7 @@ use fuseline_expr::{Expr, TypeError};
 use fuseline_plan::{Calc, Diagnostic, LogicalGraph, Node, NodeId, NodeKind, Operation, Span};
 
 pub use self::call::AGGREGATES;
+pub use self::over::OVER_FUNCTIONS;
 pub use self::relation::{Column, Item, Relation, Role};
 pub use self::scalar::Scalars;
 pub use self::schema::Schema;

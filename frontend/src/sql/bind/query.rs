@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use fuseline_plan::{Diagnostic, Operation, Sink};
-use sqlparser::ast::{Cte, LimitClause, OrderBy, OrderByKind, Query, SetExpr, With};
+use fuseline_plan::{Operation, Sink};
+use sqlparser::ast::{Cte, Query, SetExpr, With};
 
 use super::from::alias_names;
 use super::{Binder, Column, Relation};
 use crate::Result;
 use crate::sql::refusal::{Missing, refuse_foreign, unsupported};
-use crate::sql::syntax::forms::{body_place, place, query_place};
+use crate::sql::syntax::forms::{body_place, query_place};
 use crate::sql::syntax::{object_name, span_of, too_deep};
 
 /// The deepest nesting of subqueries and views.
@@ -31,7 +31,7 @@ impl Binder<'_> {
         }
         self.depth += 1;
         let outer_tables = self.local_tables.len();
-        let rows = query.with.iter().try_for_each(|with| self.with(with)).and_then(|()| self.body(&query.body));
+        let rows = query.with.iter().try_for_each(|with| self.with(with)).and_then(|()| self.ordered_body(query));
         self.local_tables.truncate(outer_tables);
         self.depth -= 1;
         // sqlparser keeps no place for a few nodes; their errors point at the query.
@@ -61,7 +61,7 @@ impl Binder<'_> {
 
     pub(super) fn body(&mut self, body: &SetExpr) -> Result<Relation> {
         match body {
-            SetExpr::Select(select) => self.select(select),
+            SetExpr::Select(select) => self.sortable_select(select, &[]).map(|select| select.rows),
             SetExpr::Query(query) => self.query(query),
             SetExpr::Values(values) => self.values(values, body_place(body)),
             SetExpr::SetOperation { .. } => self.set_operation(body),
@@ -73,14 +73,14 @@ impl Binder<'_> {
     }
 }
 
-/// Refuses the clauses that may follow a query's body.
+/// Refuses the clauses of other dialects that may follow a query's body.
 fn refuse_tail(query: &Query) -> Result<()> {
     let Query {
         with: _,
         body: _,
-        order_by,
-        limit_clause,
-        fetch,
+        order_by: _,
+        limit_clause: _,
+        fetch: _,
         locks,
         for_clause,
         settings,
@@ -88,15 +88,6 @@ fn refuse_tail(query: &Query) -> Result<()> {
         pipe_operators,
     } = query;
     let span = query_place(query);
-    if let Some(OrderBy { kind, .. }) = order_by {
-        let first = if let OrderByKind::Expressions(keys) = kind { keys.first() } else { None };
-        return Err(Missing::OrderBy.at(first.map_or(span, |key| place(&key.expr))));
-    }
-    match limit_clause {
-        Some(LimitClause::LimitOffset { limit: Some(count), .. }) => return Err(Missing::Limit.at(place(count))),
-        None if fetch.is_none() => {}
-        _ => return Err(Diagnostic { message: "OFFSET or FETCH is not supported".into(), ..Missing::Limit.at(span) }),
-    }
     let foreign = [
         (!locks.is_empty(), "FOR UPDATE or FOR SHARE"),
         (for_clause.is_some(), "FOR after a query"),

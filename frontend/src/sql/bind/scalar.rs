@@ -25,6 +25,9 @@ pub struct Scalars<'a> {
     pub(super) mentions: Vec<(usize, Span)>,
     /// Present in the conditions and measures of a pattern.
     pub(super) navigation: Option<super::navigation::Navigation>,
+    /// Present in the clauses that may use OVER.
+    pub(super) overs: Option<super::over::Overs>,
+    pub(super) aliases: super::order::Aliases,
     depth: usize,
 }
 
@@ -38,6 +41,8 @@ impl<'a> Scalars<'a> {
             no_aggregates_in: None,
             mentions: Vec::new(),
             navigation: None,
+            overs: None,
+            aliases: Default::default(),
             depth: 0,
         }
     }
@@ -94,6 +99,9 @@ impl<'a> Scalars<'a> {
     }
 
     pub(super) fn column(&mut self, path: &[Ident]) -> Result<Expr> {
+        if let Some(aliased) = self.alias(path)? {
+            return Ok(aliased);
+        }
         let path = path.iter().map(name_of).collect::<Result<Vec<_>>>()?;
         let (at, fields) = self.scope.resolve(&path)?;
         self.mentions.push((at, path[path.len() - fields.len() - 1].span));

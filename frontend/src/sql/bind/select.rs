@@ -2,12 +2,14 @@
 
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{
-    self, Distinct, GroupByExpr, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
+    self, Distinct, GroupByExpr, OrderByExpr, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
     WildcardAdditionalOptions,
 };
 
 use super::call::{Call, expressions};
 use super::from::table_name;
+use super::order::Sortable;
+use super::over::Overs;
 use super::scalar::condition;
 use super::{Binder, Item, Placed, Relation, Scalars};
 use crate::Result;
@@ -17,11 +19,12 @@ use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{name_of, span_of};
 
 impl Binder<'_> {
-    pub(super) fn select(&mut self, select: &Select) -> Result<Relation> {
+    pub(super) fn sortable_select(&mut self, select: &Select, order_by: &[OrderByExpr]) -> Result<Sortable> {
         let span = span_of(select.select_token.0.span);
         let group_by = check_clauses(select, span)?;
         let input = self.filtered_rows(select, span).map_err(|error| explain_alias(error, &select.projection))?;
-        self.select_from(input, select, &group_by, span).map_err(|error| explain_alias(error, &select.projection))
+        self.select_from(input, select, &group_by, order_by, span)
+            .map_err(|error| explain_alias(error, &select.projection))
     }
 
     fn select_from(
@@ -29,11 +32,20 @@ impl Binder<'_> {
         mut input: Relation,
         select: &Select,
         group_by: &[&ast::Expr],
+        order_by: &[OrderByExpr],
         span: Span,
-    ) -> Result<Relation> {
+    ) -> Result<Sortable> {
         let mut scalars = self.scalars(&input);
         let keys = group_by.iter().map(|key| scalars.scalar(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
+        scalars.overs = Some(Overs::of(select)?);
         let mut items = scalars.items(&select.projection)?;
+        let mut qualify = select.qualify.as_ref().map(|test| scalars.qualify(test, &items)).transpose()?;
+        let (width, order) = (items.len(), scalars.sort_keys(order_by, &mut items)?);
+        let (overs, is_distinct) = (scalars.overs.take(), select.distinct == Some(Distinct::Distinct));
+        if let Some(key) = items.get(width).filter(|_| is_distinct) {
+            let error = Diagnostic::new("with DISTINCT, ORDER BY can only use what is selected");
+            return Err(error.at(key.span).help("add it to the select list"));
+        }
         let mut having = None;
         if let Some(test) = &select.having {
             let mut bound = condition(scalars.whole(test)?, "HAVING").at(place(test))?;
@@ -42,11 +54,14 @@ impl Binder<'_> {
         }
         let is_grouped = select.group_by != GroupByExpr::Expressions(Vec::new(), Vec::new());
         if is_grouped || having.is_some() || !scalars.calls.is_empty() {
-            items.iter_mut().try_for_each(|item| scalars.regroup(&mut item.expr, &keys, item.span))?;
+            items
+                .iter_mut()
+                .chain(&mut qualify)
+                .try_for_each(|item| scalars.regroup(&mut item.expr, &keys, item.span))?;
             input = self.aggregate(&input, keys, scalars.calls, span)?;
         }
-        let output = self.calc(&input, having, items, span);
-        if select.distinct == Some(Distinct::Distinct) { self.distinct(&output, span) } else { Ok(output) }
+        let output = self.compute(input, [having, qualify.map(|test| test.expr)], items, overs, span);
+        Ok(Sortable { rows: if is_distinct { self.distinct(&output, span)? } else { output }, width, order })
     }
 }
 
@@ -62,7 +77,7 @@ fn explain_alias(error: Diagnostic, items: &[SelectItem]) -> Diagnostic {
     error
 }
 
-/// Refuses every clause that [`Binder::select`] does not bind, and gives the keys of GROUP BY.
+/// Refuses every clause that [`Binder::sortable_select`] does not bind, and gives the keys of GROUP BY.
 fn check_clauses(select: &Select, span: Span) -> Result<Vec<&ast::Expr>> {
     let Select {
         select_token: _,
@@ -85,14 +100,11 @@ fn check_clauses(select: &Select, span: Span) -> Result<Vec<&ast::Expr>> {
         cluster_by,
         distribute_by,
         sort_by,
-        named_window,
-        qualify,
+        named_window: _,
+        qualify: _,
         value_table_mode,
         flavor,
     } = select;
-    if let Some(at) = named_window.first().map(|window| span_of(window.0.span)).or(qualify.as_ref().map(place)) {
-        return Err(Diagnostic { message: "WINDOW or QUALIFY is not supported".into(), ..Missing::Over.at(at) });
-    }
     let foreign = [
         (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
         (select_modifiers.is_some() || value_table_mode.is_some(), "this word after SELECT"),

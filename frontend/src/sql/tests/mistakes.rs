@@ -54,9 +54,6 @@ fn a_wrong_name_or_type_has_its_place_and_remedy() {
 fn what_is_missing_is_refused_by_name() {
     check(&[
         ("SELECT * FROM t JOIN plain", "[plain] this join has no condition"),
-        ("SELECT * FROM t ORDER BY id", "[id] ORDER BY is not supported"),
-        ("SELECT * FROM t LIMIT 3", "[3] LIMIT is not supported"),
-        ("SELECT SUM(id) OVER (ORDER BY ts) FROM t", "OVER is not supported"),
         ("SELECT id IN (SELECT 1) FROM t", "a subquery in an expression is not supported"),
         ("SELECT * FROM t, t", "[t] FROM has two tables with the name `t`"),
         ("SELECT id FROM t GROUP BY ROLLUP (id)", "ROLLUP"),

@@ -9,6 +9,9 @@ use crate::support::{Finished, files_under, finish, fuseline, repository};
 
 type Rows = Vec<Vec<String>>;
 
+/// For a case whose answer depends on the order of its rows.
+const SERIAL: &str = "SET 'parallelism.default' = '1'; SET 'execution.checkpointing.drill-parallelism' = '1';\n";
+
 #[test]
 fn compiled() {
     check_all(&["-p1"]);
@@ -24,29 +27,73 @@ fn across_worker_processes() {
     check_all(&["-p3", "--workers=2"]);
 }
 
+#[test]
+fn restored_in_mid_input_at_a_higher_parallelism() {
+    let options = ["-p1", "-Dpipeline.batch-size=1", "-Dexecution.checkpointing.drill-parallelism=3"];
+    // Each statement has a place of its own, which does not move when other cases are added.
+    check_restored(&options, |sql| 2 + sql.len() % 7);
+}
+
+#[test]
+fn restored_after_the_first_row_at_a_lower_parallelism() {
+    check_restored(&["-p3", "-Dexecution.checkpointing.drill-parallelism=2"], |_| 1);
+}
+
 fn check_all(options: &[&str]) {
-    let files = files_under(&repository().join("tests/conformance/cases"));
-    let faults: Vec<String> = files.iter().flat_map(|file| check_file(file, options)).collect();
+    check_each(options, &|_| Vec::new());
+}
+
+/// Stops each job with a savepoint once its sources have read `rows_before` rows, and goes on from that.
+fn check_restored(options: &[&str], rows_before: fn(&str) -> usize) {
+    let saved = tempfile::tempdir().unwrap();
+    let queries = check_each(options, &|sql| {
+        vec![
+            format!("-Dexecution.checkpointing.drill-after-rows={}", rows_before(sql)),
+            format!("-Dexecution.checkpointing.savepoint-dir={}", saved.path().display()),
+        ]
+    });
+    // Some inputs end before that row. If most did, this mode would test nothing.
+    let manifests = files_under(saved.path()).into_iter().filter(|file| file.ends_with("_metadata"));
+    let in_mid_input = manifests.filter(|file| std::fs::read_to_string(file).unwrap().contains("\"split\"")).count();
+    let is_enough = 2 * in_mid_input > queries || selection().is_some();
+    assert!(is_enough, "only {in_mid_input} of {queries} queries were saved with input left");
+}
+
+/// A part of the paths of the only files to run.
+fn selection() -> Option<String> {
+    std::env::var("FUSELINE_CASES").ok()
+}
+
+/// Gives further options for a statement.
+type OwnOptions<'a> = &'a dyn Fn(&str) -> Vec<String>;
+
+/// Returns the number of queries that gave rows.
+fn check_each(options: &[&str], own_options: OwnOptions) -> usize {
+    let mut files = files_under(&repository().join("tests/conformance/cases"));
+    files.retain(|file| selection().is_none_or(|part| file.to_string_lossy().contains(&part)));
+    let mut queries = 0;
+    let faults: Vec<_> = files.iter().flat_map(|file| check_file(file, options, own_options, &mut queries)).collect();
     assert!(!files.is_empty() && faults.is_empty(), "{}", faults.join("\n"));
+    queries
 }
 
 /// Each statement runs in a process of its own, after the definitions that came before it.
-fn check_file(file: &Path, options: &[&str]) -> Vec<String> {
+fn check_file(file: &Path, options: &[&str], own_options: OwnOptions, queries: &mut usize) -> Vec<String> {
     let scratch = tempfile::tempdir().unwrap();
     let text = std::fs::read_to_string(file).unwrap().replace("${__TEST_DIR__}", scratch.path().to_str().unwrap());
     let (mut definitions, mut faults) = (String::new(), Vec::new());
     for record in text.split("\n\n").filter_map(Record::parse) {
-        if record.comments.contains(&"# serial") && options[0] != "-p1" {
-            continue;
-        }
         let mut command = fuseline(&["run", "--format=changelog", "-"]);
-        command.args(options).current_dir(repository().join("tests/conformance"));
-        let finished = finish(&mut command, format!("{definitions}{}\n;\n", record.sql));
+        let own_options = own_options(&record.sql);
+        *queries += usize::from(!record.expected.is_empty());
+        command.args(options).args(&own_options).current_dir(repository().join("tests/conformance"));
+        let serial = if record.comments.contains(&"# serial") { SERIAL } else { "" };
+        let finished = finish(&mut command, format!("{definitions}{serial}{}\n;\n", record.sql));
         if let Some(definition) = record.definition().filter(|_| finished.status == Some(0)) {
             definitions += &format!("{definition}\n;\n");
         }
         if let Err(fault) = record.judge(&finished) {
-            faults.push(format!("{}: {}\n  {fault}", file.display(), record.sql));
+            faults.push(format!("{} {}: {}\n  {fault}", file.display(), own_options.join(" "), record.sql));
         }
     }
     faults

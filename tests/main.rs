@@ -1,6 +1,7 @@
 //! End-to-end tests, through the binary.
 
 mod bad_input;
+mod cluster;
 mod command_line;
 mod conformance;
 mod docs;

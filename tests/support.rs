@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -69,8 +69,13 @@ impl Running {
 
     /// Starts `run` on a script from standard input.
     pub fn script(options: &[&str], script: &str) -> Self {
-        let mut running = Self::start(fuseline(&["run", "-"]).args(options));
-        running.type_in(script);
+        Self::reading(fuseline(&["run", "-"]).args(options), script)
+    }
+
+    /// Starts a process whose whole input is this.
+    pub fn reading(command: &mut Command, input: &str) -> Self {
+        let mut running = Self::start(command);
+        running.type_in(input);
         drop(running.child.stdin.take());
         running
     }
@@ -95,6 +100,19 @@ impl Running {
     #[track_caller]
     pub fn error_line(&self) -> String {
         self.stderr.recv_timeout(PATIENCE).unwrap().trim_end().into()
+    }
+
+    /// Skips to the next line of its standard error that holds this text.
+    #[track_caller]
+    pub fn error_line_with(&self, text: &str) -> String {
+        let mut skipped = String::new();
+        while let Ok(line) = self.stderr.recv_timeout(PATIENCE) {
+            if line.contains(text) {
+                return line.trim_end().into();
+            }
+            skipped += &line;
+        }
+        panic!("no line came with {text:?}: {skipped}")
     }
 
     /// Closes its standard output after the next line, as `head` would.

@@ -140,6 +140,10 @@ impl Client {
         if self.token.is_set() {
             request = request.header("authorization", format!("Bearer {}", self.token.reveal()));
         }
+        if !content.is_empty() {
+            // A server that refuses it halfway resets the connection, and its reason would be lost.
+            request = request.header("expect", "100-continue");
+        }
         let request = request.header("content-type", "application/json").body(content).map_err(Fault::internal)?;
         let response = self.agent.run(request).map_err(|error| {
             let cause = if let ureq::Error::Io(error) = error { error.to_string() } else { error.to_string() };

@@ -1,7 +1,8 @@
 //! Control messages between a worker process and the coordinators, over one TCP connection.
 //!
 //! Each frame is a length and a postcard value. The worker opens with a [`Hello`], whose layout must
-//! never change, as it is how two versions find out that they differ.
+//! never change, as it is how two versions find out that they differ. It then names itself, and is told
+//! whether that id is taken.
 
 use std::fmt::Display;
 use std::io;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use fuseline_expr::{Fault, Result};
 use fuseline_worker::Token;
-use fuseline_worker::protocol::{FromWorker, ToWorker};
+use fuseline_worker::protocol::{FromWorker, ToWorker, WorkerId};
 use futures::{Sink, SinkExt, Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,7 @@ use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use crate::Cluster;
 use crate::api::VERSION;
+use crate::coordination::Worker;
 
 /// A stranger may make us hold only this much, and only for so long.
 const HELLO_BYTES: usize = 4 << 10;
@@ -37,6 +39,9 @@ struct Hello {
 
 /// The answer to a [`Hello`]: the reason, if the worker is refused.
 type Refusal = Option<String>;
+/// The answer to a worker's id. The holder keeps it until it is lost, or two of one id would oust
+/// each other, and fail each other's jobs, for ever.
+type IsTaken = bool;
 
 pub(crate) struct Connection {
     frames: Framed<TcpStream, LengthDelimitedCodec>,
@@ -51,20 +56,23 @@ impl Connection {
         Ok(Self { frames: LengthDelimitedCodec::builder().max_frame_length(HELLO_BYTES).new_framed(stream), own_ip })
     }
 
-    /// Connects a worker to the coordinators.
-    pub async fn open(address: impl ToSocketAddrs + Display, token: &Token) -> Result<Self> {
+    /// Connects a worker to the coordinators. A fault of kind `Environment` may pass with time.
+    pub async fn open(address: impl ToSocketAddrs + Display, worker: &WorkerId, token: &Token) -> Result<Self> {
         let greeting = async {
             let mut connection = Self::new(TcpStream::connect(&address).await?)?;
             write(&mut connection.frames, &Hello { version: VERSION.into(), token: token.reveal().into() }).await?;
-            Ok((read::<Refusal>(&mut connection.frames, None).await?, connection))
-        };
-        match timeout(HELLO_WAIT, greeting).await.unwrap_or_else(|elapsed| Err(io::Error::from(elapsed))) {
-            Ok((None, connection)) => Ok(connection.trusted()),
-            Ok((Some(reason), _)) => {
-                Err(Fault::input(format!("the jobmanager at {address} refused this worker: {reason}")))
+            if let Some(reason) = read::<Refusal>(&mut connection.frames, None).await? {
+                return Ok(Err(Fault::input(format!("the jobmanager at {address} refused this worker: {reason}"))));
             }
-            Err(error) => Err(Fault::environment(format!("cannot reach the jobmanager at {address}: {error}"))),
-        }
+            write(&mut connection.frames, worker).await?;
+            if read::<IsTaken>(&mut connection.frames, None).await? {
+                let fault = Fault::environment(format!("another worker is registered as {worker}"));
+                return Ok(Err(fault.advise("give each its own 'taskmanager.resource-id'")));
+            }
+            Ok(Ok(connection.trusted()))
+        };
+        let greeted = timeout(HELLO_WAIT, greeting).await.unwrap_or_else(|elapsed| Err(io::Error::from(elapsed)));
+        greeted.map_err(|error| Fault::environment(format!("cannot reach the jobmanager at {address}: {error}")))?
     }
 
     async fn accept(stream: TcpStream, token: &Token) -> io::Result<Self> {
@@ -127,6 +135,14 @@ pub async fn serve(listener: TcpListener, cluster: Cluster, token: Token) {
 
 async fn serve_worker(stream: TcpStream, cluster: Cluster, token: Token) -> io::Result<()> {
     let mut connection = Connection::accept(stream, &token).await?;
+    let id: WorkerId = read(&mut connection.frames, Some(HELLO_WAIT)).await?;
+    let holds_it = move |worker: &Worker| worker.registration.worker == id;
+    let is_taken = cluster.inspect(|coordinators, _| coordinators.resources.workers().any(holds_it));
+    let is_taken: IsTaken = is_taken.await.map_err(io::Error::other)?;
+    write(&mut connection.frames, &is_taken).await?;
+    if is_taken {
+        return Ok(());
+    }
     let registration = match read(&mut connection.frames, Some(HELLO_WAIT)).await? {
         FromWorker::Register(registration) if (1..=MOST_SLOTS).contains(&registration.slots) => registration,
         _ => return Err(io::Error::other("it did not begin by registering its slots")),

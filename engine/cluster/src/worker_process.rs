@@ -70,7 +70,7 @@ impl Worker<'_> {
     async fn serve(&mut self, home: &Home) -> Result<()> {
         match home {
             Home::Parent(address) => {
-                self.work(Connection::open(*address, &self.config.token).await?, None).await.map(drop)
+                self.work(Connection::open(*address, &self.config.id, &self.config.token).await?, None).await.map(drop)
             }
             Home::Cluster(client) => loop {
                 let (connection, silence_limit) = self.find(client).await?;
@@ -104,7 +104,9 @@ impl Worker<'_> {
     async fn connect(&self, client: &Client) -> Result<(Connection, Duration)> {
         let greeter = client.clone();
         let info = tokio::task::spawn_blocking(move || greeter.greet()).await.map_err(Fault::internal)??;
-        let connection = Connection::open(format!("{}:{}", client.url.host, info.rpc_port), &self.config.token).await?;
+        let connection =
+            Connection::open(format!("{}:{}", client.url.host, info.rpc_port), &self.config.id, &self.config.token)
+                .await?;
         Ok((connection, info.silence_limit))
     }
 

@@ -251,8 +251,8 @@ impl ResourceManager {
     pub fn trouble(&self) -> Option<String> {
         let scaler = self.scaler.as_ref()?;
         let wanted: u32 = self.waiting.iter().map(|(_, slots)| slots).sum();
-        let most = scaler.config.most_slots;
-        let capped = || format!("'slotmanager.number-of-slots.max' allows {most} slots");
+        let (most, each) = (scaler.config.most_slots, scaler.config.slots_per_worker);
+        let capped = || format!("'slotmanager.number-of-slots.max' allows {most} slots in workers of {each}");
         scaler.trouble.clone().or_else(|| (self.supply.total - self.supply.free + wanted > most).then(capped))
     }
 

@@ -37,7 +37,9 @@ pub(super) struct Scaler {
 }
 
 impl Scaler {
-    pub fn new(config: Scaling) -> Self {
+    pub fn new(mut config: Scaling) -> Self {
+        // Workers come whole, so the rest of the limit is of no use to a job.
+        config.most_slots -= config.most_slots % config.slots_per_worker;
         Self { config, starting: BTreeMap::new(), trouble: None, started: 0, last_failure: 0, pause: Duration::ZERO }
     }
 

@@ -18,6 +18,25 @@ use crate::error::{ApiError, Reply};
 const FLINK_VERSION: &str = "2.3.0";
 const WORKER_PATIENCE: Duration = Duration::from_secs(10);
 
+/// Tools expect these figures of a worker, which has no such memory.
+const JVM_POOLS: [&str; 15] = [
+    "nonHeapUsed",
+    "nonHeapCommitted",
+    "nonHeapMax",
+    "directCount",
+    "directUsed",
+    "directMax",
+    "mappedCount",
+    "mappedUsed",
+    "mappedMax",
+    "nettyShuffleMemorySegmentsAvailable",
+    "nettyShuffleMemorySegmentsUsed",
+    "nettyShuffleMemorySegmentsTotal",
+    "nettyShuffleMemoryAvailable",
+    "nettyShuffleMemoryUsed",
+    "nettyShuffleMemoryTotal",
+];
+
 pub async fn config() -> Json<Value> {
     Json(json!({
         "refresh-interval": 3000,
@@ -76,6 +95,7 @@ pub async fn worker(api: Shared, Path(id): Path<String>) -> Reply {
             })
         });
         let metrics = json!({"heapUsed": worker.resident_bytes, "heapCommitted": worker.resident_bytes, "heapMax": worker.registration.memory, "garbageCollectors": []});
+        let metrics = merged(metrics, JVM_POOLS.iter().map(|name| (*name, 0)).collect());
         Some(merged(summary(worker, &tasks), json!({"allocatedSlots": slots.collect::<Value>(), "metrics": metrics})))
     };
     api.cluster.inspect(look).await?.map(Json).ok_or(missing)

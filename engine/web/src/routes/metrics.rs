@@ -7,7 +7,7 @@ use fuseline_expr::Fault;
 use fuseline_worker::protocol::TaskMetrics;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::prometheus_text::encode;
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 

@@ -177,6 +177,7 @@ impl Task {
         match (fault.kind, tracker.at_work()) {
             // A reader or a writer knows only that it was stopped, and not why.
             (FaultKind::Canceled, _) => self.assignment.control.check().err().unwrap_or(fault),
+            (FaultKind::Internal, None) => fault.at(self.assignment.vertex().name()),
             (FaultKind::Peer | FaultKind::OutputClosed, _) | (_, None) => fault,
             (_, Some((first, last))) if first == last => fault.at(name(first)),
             (_, Some((first, last))) => fault.at(format!("{} to {}", name(first), name(last))),

@@ -62,7 +62,7 @@ async fn serve_until_signal(settings: Settings) -> Result<(), Stop> {
 fn provider(settings: &Settings, rest: SocketAddr, rpc: SocketAddr) -> Result<Option<Box<dyn Provider>>, Stop> {
     let launch = |home: String| {
         let mut inherited = settings.given();
-        inherited.retain(|(key, _)| key.starts_with("taskmanager."));
+        inherited.retain(|(key, _)| key.starts_with("taskmanager.") || key == "env.log.level");
         let arguments = Arc::new(move |id: &_| taskmanager::arguments(home.clone(), id, &inherited));
         WorkerLaunch { arguments, token: configuration::token(settings) }
     };

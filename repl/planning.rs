@@ -1,10 +1,12 @@
 //! From a script's statements to job graphs and their explanations, with nothing run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fuseline_connectors::BuiltIn;
+use fuseline_expr::Fault;
 use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, Severity};
-use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, JobSettings};
+use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, JobSettings, Operation, Sink};
 use fuseline_planner::Plan;
 use fuseline_web::{ScriptLanguage, ScriptRequest};
 
@@ -30,6 +32,22 @@ pub fn plan(session: &Session, job: &Job, settings: &JobSettings) -> Result<JobG
 
 fn job_graph(job: &Job, settings: &JobSettings) -> Result<JobGraph, Diagnostic> {
     fuseline_planner::plan(&job.graph, &restore::anchored_settings(settings)?, &BuiltIn)
+}
+
+/// Makes paths mean on any worker what they mean here, and names a job that has no name as Flink does.
+pub fn for_cluster(mut graph: JobGraph) -> Result<JobGraph, Fault> {
+    graph.tables_mut().try_for_each(fuseline_connectors::anchor_paths)?;
+    if graph.settings.name == JobSettings::default().name {
+        let operators = graph.vertices.iter().flat_map(|vertex| &vertex.operators);
+        let sinks = operators.filter_map(|operator| match &operator.operation {
+            Operation::Sink(Sink::Table(table)) => Some(table.name.as_str()),
+            _ => None,
+        });
+        let sinks: Vec<_> = BTreeSet::from_iter(sinks).into_iter().collect();
+        graph.settings.name =
+            if sinks.is_empty() { "collect".into() } else { format!("insert-into_{}", sinks.join(",")) };
+    }
+    Ok(graph)
 }
 
 pub fn explain(session: &Session, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
@@ -75,7 +93,8 @@ pub fn only_job(mut settings: Settings, request: &ScriptRequest) -> Result<JobGr
     let mut script = session.open("<script>", &request.script, language);
     let planned = sole_job(&mut session, &mut script).and_then(|job| job_graph(&job, &job.settings));
     session.take_notices().iter().for_each(|notice| tracing::info!(notice = notice.message, "a script was submitted"));
-    planned.map_err(|error| session.sources().render(&error, Severity::Error, false))
+    let graph = planned.map_err(|error| session.sources().render(&error, Severity::Error, false))?;
+    for_cluster(graph).map_err(|fault| fault.to_string())
 }
 
 fn sole_job(session: &mut Session, script: &mut Script) -> Result<Job, Diagnostic> {

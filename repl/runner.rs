@@ -87,10 +87,10 @@ impl Runner {
             let error = Diagnostic::new("the restore drill works only in a local run");
             return Err(error.help("on a cluster, use `fuseline stop` and then `fuseline run -s`").into());
         }
-        let graph = planning::plan(&self.session, job, &job.settings)?;
+        let graph = planning::for_cluster(planning::plan(&self.session, job, &job.settings)?)?;
         if !self.detached {
             let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format)?, &self.interrupt);
-            let handle = client.submit(&for_cluster(graph)?)?;
+            let handle = client.submit(&noting_prints(graph))?;
             let outcome = follower.follow(&handle, true)?;
             return follower.conclude(outcome, Some(format!("job {}", handle.id)));
         }
@@ -100,7 +100,7 @@ impl Runner {
             return Err(Stop::failed(format!("job {earlier} did not finish: {}", jobs::failure(client, earlier)?)));
         }
         let bounded = graph.bounded;
-        let id = client.submit_detached(&for_cluster(graph.printing_its_result())?)?;
+        let id = client.submit_detached(&noting_prints(graph.printing_its_result()))?;
         self.unfinished = bounded.then_some(id);
         output::print_text(&id.to_string())
     }
@@ -164,14 +164,13 @@ impl Runner {
     }
 }
 
-/// Makes paths mean on the cluster what they mean here, and says where printed rows will be.
-fn for_cluster(mut graph: JobGraph) -> Result<JobGraph, Stop> {
+/// Says where on a cluster printed rows will be.
+fn noting_prints(mut graph: JobGraph) -> JobGraph {
     if graph.tables_mut().any(|table: &mut Table| table.connector() == "print") {
         let notice = Diagnostic::new("on a cluster, rows are printed on the standard output of the workers");
         report::notice(
             &notice.help("the latest are at the REST route /taskmanagers/ID/stdout; an attached SELECT prints here"),
         );
     }
-    graph.tables_mut().try_for_each(fuseline_connectors::anchor_paths)?;
-    Ok(graph)
+    graph
 }

@@ -24,6 +24,7 @@ pub fn serve(arguments: &WorkerArgs) -> Result<(), Stop> {
         id: WorkerId(settings.get("taskmanager.resource-id").map_or_else(invented, String::from).into()),
         slots: settings.count("taskmanager.numberOfTaskSlots").unwrap_or(1),
         memory: configuration::memory(&settings),
+        host: settings.get("taskmanager.host").map(String::from),
         bind_host: settings.get("taskmanager.bind-host").map(String::from),
         data_port: settings.port("taskmanager.data.port"),
         token: configuration::token(&settings),

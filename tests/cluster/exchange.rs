@@ -50,6 +50,14 @@ fn all_channels_between_two_workers_share_one_connection_in_each_direction() {
 }
 
 #[test]
+fn a_worker_is_reached_at_the_host_that_it_is_given() {
+    let mut cluster = Cluster::start(&[]).with_workers(1, 1);
+    cluster.add_worker(&["-Dtaskmanager.host=127.0.0.2", "-Dtaskmanager.resource-id=aside"]);
+    cluster.run(&["--lang=flow", "-p2"], "sequence(1, 10) |> rebalance() |> discard();").output();
+    assert!(cluster.get("/taskmanagers/aside")["path"].as_str().unwrap().contains("//127.0.0.2:"));
+}
+
+#[test]
 fn a_stalled_sink_stops_its_sources_and_no_other_job() {
     let cluster = Cluster::start(&[SPREAD]).with_workers(2, 2);
     let script = "
@@ -69,6 +77,7 @@ fn a_stalled_sink_stops_its_sources_and_no_other_job() {
         }
         (sent > 0 && held_up > mark.1 + 500).then_some(())
     });
+    assert!(cluster.request(&format!("GET /jobs/{stalled}/explain"), "").body.contains("remote from subtask"));
     let processes = || cluster.workers.iter().chain([&cluster.jobmanager]);
     let memory = || processes().map(|process| resident_kib(process.id())).sum::<u64>();
 

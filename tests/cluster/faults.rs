@@ -81,6 +81,11 @@ fn a_port_in_use_gets_one_line() {
         let words = format!("127.0.0.1:{port}: the port is already in use; choose another with '{key}'");
         check_one_line(&["jobmanager", "-Drest.port=0", &format!("-D{key}={port}")], &words);
     }
+    let (cluster, data_port) = (Cluster::start(&[]), format!("-Dtaskmanager.data.port={port}"));
+    check_one_line(
+        &["taskmanager", "-m", &cluster.address, "-Denv.log.level=WARN", &data_port],
+        "taskmanager.data.port",
+    );
 }
 
 #[test]

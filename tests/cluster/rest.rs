@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::harness::{Cluster, endless_job};
+use super::harness::{Cluster, ENDLESS_TABLES, endless_job};
+use crate::support::{Running, files_under, repository};
 
 #[track_caller]
 fn check_fields(object: &Value, names: &str) {
@@ -20,6 +21,8 @@ fn it_answers_what_flinks_client_asks_to_list_and_cancel() {
     check_fields(&listed()["tasks"], "created scheduled deploying initializing running finished canceling canceled");
     assert_eq!(json!([listed()["jid"], listed()["state"], listed()["tasks"]["total"]]), json!([job, "RUNNING", 2]));
 
+    assert_eq!(listed()["name"], "insert-into_nowhere");
+
     let cancel = |job: &str| cluster.request(&format!("PATCH /v1/jobs/{job}?mode=cancel"), "{}");
     for _ in 0..2 {
         let reply = cancel(&job);
@@ -32,21 +35,64 @@ fn it_answers_what_flinks_client_asks_to_list_and_cancel() {
     assert!(cancel(finished["jobid"].as_str().unwrap()).error(409).contains("already FINISHED"));
 }
 
+/// The fields of Flink's reply that ours lacks, or has with another type.
+fn differences(path: &str, flinks: &Value, ours: &Value) -> Vec<String> {
+    match (flinks, ours) {
+        (Value::Object(fields), Value::Object(_)) => {
+            fields.iter().flat_map(|(name, field)| differences(&format!("{path}.{name}"), field, &ours[name])).collect()
+        }
+        (Value::Array(_), Value::Array(_)) if path.ends_with("garbageCollectors") => Vec::new(),
+        (Value::Array(items), Value::Array(own)) if !own.is_empty() => {
+            let nearest = |item| own.iter().map(|own| differences(path, item, own)).min_by_key(Vec::len).unwrap();
+            items.iter().flat_map(nearest).collect()
+        }
+        (Value::Number(_), Value::Number(_)) | (Value::String(_), Value::String(_)) => Vec::new(),
+        (Value::Bool(_), Value::Bool(_)) => Vec::new(),
+        (Value::Array(items), Value::Array(_)) if items.is_empty() => Vec::new(),
+        (_, Value::Number(_)) if flinks == "NaN" => Vec::new(),
+        _ => vec![format!("{path} is {ours}, and in Flink {flinks}")],
+    }
+}
+
 #[test]
-fn jobs_and_workers_have_flinks_fields() {
-    let cluster = Cluster::start(&[]).with_workers(1, 1);
-    let job = format!("/jobs/{}", cluster.start_job(&[], &endless_job()));
-    let details = cluster.get(&job);
-    check_fields(&details, "jid name state isStoppable maxParallelism now timestamps status-counts plan");
-    let vertex = format!("{job}/vertices/{}", details["vertices"][0]["id"].as_str().unwrap());
-    let subtask = &cluster.get(&vertex)["subtasks"][0];
-    check_fields(subtask, "subtask status attempt endpoint start-time duration status-duration");
-    check_fields(&subtask["metrics"], "read-records write-bytes accumulated-busy-time accumulated-backpressured-time");
-    check_fields(&cluster.get(&format!("{vertex}/backpressure"))["subtasks"][0], "ratio idleRatio busyRatio");
-    assert_eq!(cluster.get(&format!("{vertex}/watermarks"))[0]["id"], "0.currentInputWatermark");
-    let worker = cluster.get(&format!("/taskmanagers/{}", subtask["taskmanager-id"].as_str().unwrap()));
-    check_fields(&worker, "dataPort slotsNumber freeSlots hardware memoryConfiguration allocatedSlots");
-    check_fields(&worker["metrics"], "heapUsed nonHeapUsed directUsed mappedMax nettyShuffleMemoryTotal");
+fn a_job_that_has_failed_once_is_shown_with_each_of_flinks_fields() {
+    let mut cluster = Cluster::start(&["-Drestart-strategy=fixed-delay", "-Drestart-strategy.fixed-delay.delay=0"]);
+    cluster.add_worker(&["-Dtaskmanager.resource-id=first"]);
+    let job = cluster.start_job(&["--lang=flow"], &format!("{ENDLESS_TABLES} from(t) |> rebalance() |> discard();"));
+    cluster.add_worker(&["-Dtaskmanager.resource-id=second"]);
+    cluster.workers.remove(0);
+    let started = cluster.workers[0].error_line_with("a task has started");
+    assert!(started.contains(&job) && started.contains("attempt=1"), "{started}");
+
+    let failure = &cluster.get(&format!("/jobs/{job}/exceptions"))["exceptionHistory"]["entries"][0];
+    assert_eq!(failure["taskManagerId"], "first");
+    assert!(failure["taskName"].as_str().unwrap().ends_with("(1/1) - execution #0"), "{failure}");
+
+    let vertex = cluster.get(&format!("/jobs/{job}"))["vertices"][1]["id"].as_str().unwrap().to_string();
+    // Recorded from a standalone cluster of Apache Flink 2.3.0.
+    let recorded: Value = serde_json::from_str(include_str!("flink-replies.json")).unwrap();
+    for (route, flinks) in recorded.as_object().unwrap() {
+        let route = route.replace(":job", &job).replace(":vertex", &vertex).replace(":worker", "second");
+        assert_eq!(differences(&route, flinks, &cluster.get(&route)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_posted_scripts_relative_paths_start_at_the_jobmanagers_folder() {
+    let (mut cluster, folder, elsewhere) =
+        (Cluster::start(&[]), tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    // The way from the jobmanager's folder to `folder` leads from the worker's to a place in `elsewhere`.
+    let depth = repository().canonicalize().unwrap().components().count() - 1;
+    let (path, workers_folder) =
+        (format!("{}.{}", "../".repeat(depth), folder.path().display()), elsewhere.path().join("in/".repeat(depth)));
+    std::fs::create_dir_all(&workers_folder).unwrap();
+    cluster.workers.push(Running::start(cluster.command(&["taskmanager"]).current_dir(workers_folder)));
+    let script = format!("sequence(7, 7) |> map(cast(n as string) as line) |> write_text('{path}');");
+    let posted = cluster.request("POST /scripts", &json!({"script": script, "lang": "flow"}).to_string()).json();
+    cluster.await_state(posted["jobid"].as_str().unwrap(), "FINISHED");
+    let written: Vec<_> =
+        files_under(folder.path()).iter().map(|file| std::fs::read_to_string(file).unwrap()).collect();
+    assert_eq!((written.concat(), files_under(elsewhere.path()).len()), ("7\n".to_string(), 0));
 }
 
 #[test]

@@ -20,6 +20,7 @@ fn listening_beyond_loopback_needs_a_token() {
         ["jobmanager", "-Drest.port=0", "-Drest.bind-address=0.0.0.0"],
         ["jobmanager", "-Drest.port=0", "-Djobmanager.bind-host=0.0.0.0"],
         ["taskmanager", &format!("-m127.0.0.1:{port}"), "-Dtaskmanager.bind-host=0.0.0.0"],
+        ["taskmanager", &format!("-m127.0.0.1:{port}"), "-Dtaskmanager.host=0.0.0.0"],
     ] {
         let errors = finish(&mut fuseline(&arguments), "").errors(1);
         assert!(errors.contains("listening beyond loopback needs 'security.token'"), "{errors}");

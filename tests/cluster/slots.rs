@@ -53,7 +53,7 @@ fn the_process_provider_starts_the_missing_workers_and_releases_them() {
 }
 
 #[test]
-fn a_job_that_whole_workers_cannot_fit_into_the_limit_starts_none_and_names_it() {
+fn the_limit_on_slots_counts_whole_workers_and_those_started_by_hand() {
     let cluster = Cluster::start(&[
         "-Dresourcemanager.provider=process",
         "-Dtaskmanager.numberOfTaskSlots=2",
@@ -62,6 +62,7 @@ fn a_job_that_whole_workers_cannot_fit_into_the_limit_starts_none_and_names_it()
     let (client, _) = cluster.follow(&["-p5", "-Dslot.request.timeout=200ms"], &endless_job());
     let errors = client.finish().errors(1);
     assert!(errors.contains("0 of 0; 'slotmanager.number-of-slots.max' allows 4 slots in workers of 2"), "{errors}");
+    cluster.with_workers(1, 1).start_job(&["-p5"], &endless_job());
 }
 
 #[test]

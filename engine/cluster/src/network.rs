@@ -20,15 +20,20 @@ pub fn runtime() -> Result<Runtime> {
         .map_err(|error| Fault::environment(format!("cannot start the network threads: {error}")))
 }
 
-/// Resolves the value of the setting `key` to an address to listen on.
-///
-/// A job can read and write the workers' files, so only a token opens a port to other machines.
-pub fn bind_address(key: &str, host: &str, port: u16, token: &Token) -> Result<SocketAddr> {
+/// Resolves the value of the setting `key`.
+pub(crate) fn resolve(key: &str, host: &str, port: u16) -> Result<SocketAddr> {
     let unknown =
         |cause: String| Fault::input(format!("'{key}' is '{host}', which is no address of this machine: {cause}"));
     let addresses =
         (host.trim_matches(['[', ']']), port).to_socket_addrs().map_err(|error| unknown(error.to_string()))?;
-    let address = addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| unknown("it has no address".into()))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| unknown("it has no address".into()))
+}
+
+/// Resolves the value of the setting `key` to an address to listen on.
+///
+/// A job can read and write the workers' files, so only a token opens a port to other machines.
+pub fn bind_address(key: &str, host: &str, port: u16, token: &Token) -> Result<SocketAddr> {
+    let address = resolve(key, host, port)?;
     if !address.ip().is_loopback() && !token.is_set() {
         let fault = Fault::input(format!("'{key}' is '{host}', and listening beyond loopback needs 'security.token'"));
         return Err(fault.advise("give every process the same secret, best in the variable FUSELINE_TOKEN"));

@@ -21,10 +21,18 @@ pub struct WorkerConfig {
     pub id: WorkerId,
     pub slots: u32,
     pub memory: u64,
-    /// Where to listen for other workers; by default, on the interface that reaches the jobmanager.
+    /// Where other workers reach it; by default, where it listens.
+    pub host: Option<String>,
+    /// Where to listen for them; by default at `host`, or on the interface that reaches the jobmanager.
     pub bind_host: Option<String>,
     pub data_port: u16,
     pub token: Token,
+}
+
+impl WorkerConfig {
+    fn data_address(&self, key: &str, host: &str) -> Result<SocketAddr> {
+        network::bind_address(key, host, self.data_port, &self.token)
+    }
 }
 
 /// Whom a worker works for.
@@ -38,13 +46,13 @@ pub enum Home {
 
 pub fn serve_as_worker(home: &Home, config: &WorkerConfig) -> Result<Ending> {
     let runtime = network::runtime()?;
-    let mut worker = Worker { config, manager: None };
+    // A wrong setting must not wait for a jobmanager to be found out.
+    let host = config.host.as_ref().map(|host| network::resolve("taskmanager.host", host, 0)).transpose()?;
+    let given = [("taskmanager.bind-host", &config.bind_host), ("taskmanager.host", &config.host)];
+    let bind = given.into_iter().find_map(|(key, host)| Some(config.data_address(key, host.as_ref()?))).transpose()?;
+    let mut worker = Worker { config, bind, announced: host.map(|host| host.ip()), manager: None };
     let ending = runtime.block_on(async {
         let signalled = network::ending(matches!(home, Home::Cluster(_)))?;
-        // A wrong setting must not wait for a jobmanager to be found out.
-        if let Some(host) = &config.bind_host {
-            worker.data_address(host)?;
-        }
         tokio::select! {
             ending = signalled => Ok(ending),
             served = worker.serve(home) => served.map(|()| Ending::Orderly),
@@ -57,6 +65,8 @@ pub fn serve_as_worker(home: &Home, config: &WorkerConfig) -> Result<Ending> {
 
 struct Worker<'a> {
     config: &'a WorkerConfig,
+    bind: Option<SocketAddr>,
+    announced: Option<IpAddr>,
     /// Started with the first connection, which shows the interface to listen on.
     manager: Option<TaskManager>,
 }
@@ -111,14 +121,14 @@ impl Worker<'_> {
     }
 
     async fn work(&mut self, connection: Connection, silence_limit: Option<Duration>) -> Result<Parting> {
-        let own_ip = connection.own_ip;
+        let (own_ip, announced) = (connection.own_ip, self.announced);
         let manager = match self.manager.take() {
             Some(manager) => manager,
             None => self.start_manager(own_ip)?,
         };
         let manager = self.manager.insert(manager);
         let (outbox, outgoing) = unbounded_channel();
-        manager.connect(Arc::new(move |message| drop(outbox.send(completed(message, own_ip)))));
+        manager.connect(Arc::new(move |message| drop(outbox.send(completed(message, own_ip, announced)))));
         let mut dismissed = false;
         let deliver = |message| match message {
             ToWorker::Leave => dismissed = true,
@@ -130,25 +140,24 @@ impl Worker<'_> {
     }
 
     fn start_manager(&self, own_ip: IpAddr) -> Result<TaskManager> {
-        let WorkerConfig { id, slots, memory, bind_host, token, .. } = self.config;
-        let data_bind = Some(self.data_address(&bind_host.clone().unwrap_or_else(|| own_ip.to_string()))?);
+        let WorkerConfig { id, slots, memory, token, .. } = self.config;
+        let facing_home = || self.config.data_address("taskmanager.bind-host", &own_ip.to_string());
+        let data_bind = Some(self.bind.map_or_else(facing_home, Ok)?);
         let config =
             TaskManagerConfig { id: id.clone(), slots: *slots, memory: *memory, data_bind, token: token.clone() };
         TaskManager::start(config, Some(Handle::current()))
     }
-
-    fn data_address(&self, host: &str) -> Result<SocketAddr> {
-        network::bind_address("taskmanager.bind-host", host, self.config.data_port, &self.config.token)
-    }
 }
 
 /// Adds what only the process knows: its machine, where others can reach it, and the memory that it takes.
-fn completed(mut message: FromWorker, own_ip: IpAddr) -> FromWorker {
+fn completed(mut message: FromWorker, own_ip: IpAddr, announced: Option<IpAddr>) -> FromWorker {
     match &mut message {
         FromWorker::Register(registration) => {
             registration.hardware = machine::hardware();
-            let everywhere = registration.data_address.iter_mut().filter(|address| address.ip().is_unspecified());
-            everywhere.for_each(|address| address.set_ip(own_ip));
+            if let Some(address) = &mut registration.data_address {
+                let known = [announced, Some(address.ip())].into_iter().flatten().find(|ip| !ip.is_unspecified());
+                address.set_ip(known.unwrap_or(own_ip));
+            }
         }
         FromWorker::Heartbeat(report) => report.resident_bytes = machine::resident_bytes(),
         _ => {}

@@ -72,6 +72,7 @@ pub const KEYS: &[Key] = &[
     key("taskmanager.numberOfTaskSlots", Accepts::Count(MAX_PARALLELISM), "1"),
     unset("taskmanager.memory.process.size", Accepts::Size),
     unset("taskmanager.resource-id", Accepts::Word),
+    unset("taskmanager.host", Accepts::Word),
     unset("taskmanager.bind-host", Accepts::Word),
     key("taskmanager.data.port", Accepts::Port, "0"),
     key("taskmanager.load-balance.mode", Accepts::Choice(&["NONE", "SLOTS"]), "NONE"),

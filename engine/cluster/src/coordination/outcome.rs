@@ -1,8 +1,7 @@
 //! How far a job has come, how it ended, and what it dropped on the way.
 
 use fuseline_expr::Fault;
-use fuseline_plan::SubtaskId;
-use fuseline_worker::protocol::{OperatorMetrics, TaskState};
+use fuseline_worker::protocol::{OperatorMetrics, SlotLocation, TaskId, TaskState};
 use serde::{Deserialize, Serialize};
 
 use super::{JobManager, JobState, Millis};
@@ -30,8 +29,8 @@ pub struct Progress {
 pub struct Failure {
     pub fault: Fault,
     pub at: Millis,
-    /// Where it happened, if in a task.
-    pub subtask: Option<SubtaskId>,
+    /// The attempt that failed, if one did, and the slot that it had then.
+    pub place: Option<(TaskId, SlotLocation)>,
 }
 
 /// An operator that dropped rows or fields, with its totals over all subtasks.

@@ -21,6 +21,8 @@ pub struct ResourceManager {
     /// The workers on which each job has slots.
     holdings: BTreeMap<JobId, BTreeSet<WorkerId>>,
     supply: Supply,
+    /// Whether a request or a free slot is new. Else every message would cost a look at every waiting job.
+    may_grant: bool,
     scaler: Option<Scaler>,
     allocations_made: u64,
     last_heartbeat: Millis,
@@ -73,6 +75,7 @@ impl ResourceManager {
             waiting: Vec::new(),
             holdings: BTreeMap::new(),
             supply: Supply::default(),
+            may_grant: false,
             allocations_made: 0,
             last_heartbeat: 0,
         }
@@ -92,6 +95,7 @@ impl ResourceManager {
             self.scaler.iter_mut().for_each(|scaler| scaler.registered(&registration.worker));
             self.supply.total += registration.slots;
             self.supply.free += registration.slots;
+            self.may_grant = true;
             let slots = vec![Slot::Free; registration.slots as usize];
             let worker = Worker {
                 registration,
@@ -129,6 +133,7 @@ impl ResourceManager {
     pub(super) fn request(&mut self, job: JobId, slots: u32) {
         self.waiting.retain(|(waiting, _)| *waiting != job);
         self.waiting.push((job, slots));
+        self.may_grant = true;
     }
 
     /// Takes back a job's slots, or its request.
@@ -149,6 +154,7 @@ impl ResourceManager {
             if matches!(slot, Slot::Released(allocation) if freed.contains(allocation)) {
                 *slot = Slot::Free;
                 self.supply.free += 1;
+                self.may_grant = true;
             }
         }
     }
@@ -189,6 +195,9 @@ impl ResourceManager {
     /// Grants slots to each waiting job that fits, in the order of asking.
     pub(super) fn grant(&mut self, step: &mut Step) -> Vec<(JobId, Vec<SlotLocation>)> {
         let mut grants = Vec::new();
+        if !std::mem::take(&mut self.may_grant) {
+            return grants;
+        }
         while let Some(at) = self.waiting.iter().position(|(_, slots)| *slots <= self.supply.free) {
             let (job, slots) = self.waiting.remove(at);
             let shares = self.choose(slots);
@@ -251,7 +260,7 @@ impl ResourceManager {
     pub fn trouble(&self) -> Option<String> {
         let scaler = self.scaler.as_ref()?;
         let wanted: u32 = self.waiting.iter().map(|(_, slots)| slots).sum();
-        let (most, each) = (scaler.config.most_slots, scaler.config.slots_per_worker);
+        let (most, each) = (scaler.reach(self.supply.total), scaler.config.slots_per_worker);
         let capped = || format!("'slotmanager.number-of-slots.max' allows {most} slots in workers of {each}");
         scaler.trouble.clone().or_else(|| (self.supply.total - self.supply.free + wanted > most).then(capped))
     }
@@ -281,8 +290,8 @@ impl ResourceManager {
     /// Starts the workers that waiting jobs lack or, if none waits, releases those that have been idle.
     pub(super) fn scale(&mut self, step: &mut Step) {
         let Some(scaler) = &mut self.scaler else { return };
-        let wanted: u32 =
-            self.waiting.iter().map(|(_, slots)| *slots).filter(|slots| *slots <= scaler.config.most_slots).sum();
+        let most = scaler.reach(self.supply.total);
+        let wanted: u32 = self.waiting.iter().map(|(_, slots)| *slots).filter(|slots| *slots <= most).sum();
         scaler.provide(wanted.saturating_sub(self.supply.free), self.supply.total, step);
         let Some(timeout) = scaler.config.idle_timeout.filter(|_| wanted == 0) else { return };
         // A task that will not stop keeps its slot released but never free; its worker goes too.

@@ -37,14 +37,22 @@ pub(super) struct Scaler {
 }
 
 impl Scaler {
-    pub fn new(mut config: Scaling) -> Self {
-        // Workers come whole, so the rest of the limit is of no use to a job.
-        config.most_slots -= config.most_slots % config.slots_per_worker;
+    pub fn new(config: Scaling) -> Self {
         Self { config, starting: BTreeMap::new(), trouble: None, started: 0, last_failure: 0, pause: Duration::ZERO }
     }
 
     pub fn owns(&self, worker: &WorkerId) -> bool {
         worker.0.starts_with(&self.config.id_prefix)
+    }
+
+    /// How many more workers the limit allows a cluster of this size.
+    fn room(&self, total_slots: u32) -> u32 {
+        self.config.most_slots.saturating_sub(total_slots) / self.config.slots_per_worker
+    }
+
+    /// The most slots that a cluster of this size can grow to, as workers come whole.
+    pub fn reach(&self, total_slots: u32) -> u32 {
+        total_slots + self.room(total_slots) * self.config.slots_per_worker
     }
 
     /// Starts enough workers for the slots that are missing and not yet on their way.
@@ -56,9 +64,8 @@ impl Scaler {
         if !step.has_passed(self.pause, self.last_failure) {
             return;
         }
-        let Scaling { slots_per_worker, most_slots, generation, .. } = self.config;
-        let wanted =
-            missing_slots.div_ceil(slots_per_worker).min(most_slots.saturating_sub(total_slots) / slots_per_worker);
+        let Scaling { slots_per_worker, generation, .. } = self.config;
+        let wanted = missing_slots.div_ceil(slots_per_worker).min(self.room(total_slots));
         while self.starting.len() < wanted as usize {
             self.started += 1;
             self.start(WorkerId(format!("{}{generation:06x}-{}", self.config.id_prefix, self.started).into()), step);

@@ -128,7 +128,7 @@ pub async fn exceptions(api: Shared, Path(id): Path<String>) -> Reply {
     .await
 }
 
-fn exception(job: &JobManager, Failure { fault, at, subtask }: &Failure) -> Value {
+fn exception(job: &JobManager, Failure { fault, at, place }: &Failure) -> Value {
     let entry = json!({
         "exceptionName": format!("{:?}Fault", fault.kind),
         "stacktrace": fault.to_string(),
@@ -136,12 +136,12 @@ fn exception(job: &JobManager, Failure { fault, at, subtask }: &Failure) -> Valu
         "failureLabels": {},
         "concurrentExceptions": [],
     });
-    let Some(subtask) = subtask else { return entry };
-    let (vertex, location) = (&job.graph.vertices[subtask.vertex], job.location(*subtask));
+    let Some((task, slot)) = place else { return entry };
+    let (vertex, number) = (&job.graph.vertices[task.subtask.vertex], task.subtask.index + 1);
     let place = json!({
-        "taskName": format!("{} ({}/{})", vertex.name(), subtask.index + 1, vertex.parallelism),
-        "endpoint": location.and_then(|location| location.data_address),
-        "taskManagerId": location.map(|location| &location.worker),
+        "taskName": format!("{} ({number}/{}) - execution #{}", vertex.name(), vertex.parallelism, task.attempt),
+        "endpoint": slot.data_address,
+        "taskManagerId": slot.worker,
     });
     merged(entry, place)
 }

@@ -87,7 +87,13 @@ impl Times {
 fn spread(values: impl Iterator<Item = u64>, ranks: &[(&str, usize)]) -> serde_json::Value {
     let mut values: Vec<u64> = values.collect();
     values.sort_unstable();
-    let at = |rank: usize| values.get(values.len().saturating_sub(1) * rank / 1000).copied().unwrap_or(0);
+    let nth = |place: usize| values.get(place.min(values.len()).saturating_sub(1)).copied().unwrap_or(0);
+    // As Flink estimates it: at rank times (count + 1), between the two values around that place.
+    let at = |rank: usize| {
+        let place = rank * (values.len() + 1);
+        let (below, above) = (nth(place / 1000), nth(place / 1000 + 1));
+        below + (above - below) * (place % 1000) as u64 / 1000
+    };
     let sum: u64 = values.iter().sum();
     let always = [("min", at(0)), ("max", at(1000)), ("avg", sum / values.len().max(1) as u64), ("sum", sum)];
     always.into_iter().chain(ranks.iter().map(|(name, rank)| (*name, at(*rank)))).collect()
@@ -98,4 +104,17 @@ fn merged(mut object: serde_json::Value, more: serde_json::Value) -> serde_json:
         fields.extend(more);
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn ranks_are_estimated_as_flink_does() {
+        let ranks = [("p25", 250), ("median", 500), ("p95", 950)];
+        let flinks = json!({"min": 104, "p25": 104, "median": 520, "p95": 936, "max": 936, "avg": 520, "sum": 1040});
+        assert_eq!(super::spread([936, 104].into_iter(), &ranks), flinks);
+        assert_eq!(super::spread([].into_iter(), &ranks)["p95"], 0);
+    }
 }

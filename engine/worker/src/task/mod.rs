@@ -73,10 +73,19 @@ impl Task {
     /// so that a fault is heard before the faults that it causes in other tasks.
     pub fn run(self) {
         let tracker = Tracker::new(&self.assignment.control);
+        let (TaskId { job, attempt, .. }, task) = (self.assignment.id, self.name());
+        tracing::info!(%job, task, attempt, "a task has started");
         let mut ports = None;
         let outcome =
             panics::catch(|| self.work(ports.insert(Ports::open(&self.assignment, &self.exchange)?), &tracker));
         let outcome = outcome.map_err(|fault| self.explain(fault, &tracker));
+        match &outcome {
+            Ok(_) => tracing::info!(%job, task, attempt, "a task has finished"),
+            Err(fault) if fault.kind == FaultKind::Canceled => {
+                tracing::info!(%job, task, attempt, "a task was canceled")
+            }
+            Err(fault) => tracing::warn!(%job, task, attempt, cause = fault.message, "a task has failed"),
+        }
         self.table.lock().end(self.assignment.id, outcome);
     }
 

@@ -66,10 +66,14 @@ impl JobManager {
         let fault =
             Fault::environment(cause).advise("see whether it was killed or ran out of memory, and run the job again");
         let regions = lost.iter().map(|subtask| self.regions.containing(*subtask)).collect();
-        self.fail(Failure { fault, at: step.now, subtask: None }, regions, step);
+        self.fail(self.failure_of(lost[0], fault, step.now), regions, step);
         if self.ending.is_none() {
             self.slots.replace(&lost, step.now);
         }
+    }
+
+    pub(super) fn failure_of(&self, subtask: SubtaskId, fault: Fault, at: Millis) -> Failure {
+        Failure { fault, at, place: self.location(subtask).map(|slot| (self.execution(subtask).id, slot.clone())) }
     }
 
     pub(super) fn is_stopping(&self, subtask: SubtaskId) -> bool {
@@ -77,7 +81,7 @@ impl JobManager {
     }
 
     pub(super) fn fail_everywhere(&mut self, fault: Fault, step: &mut Step) {
-        self.fail(Failure { fault, at: step.now, subtask: None }, (0..self.regions.count()).collect(), step);
+        self.fail(Failure { fault, at: step.now, place: None }, (0..self.regions.count()).collect(), step);
     }
 
     pub(super) fn fail(&mut self, failure: Failure, regions: Vec<RegionId>, step: &mut Step) {
@@ -111,7 +115,7 @@ impl JobManager {
     /// Fails the job, whatever its restart strategy, and even if it was about to end otherwise.
     pub(super) fn give_up(&mut self, fault: Fault, step: &mut Step) {
         if self.failure.is_none() {
-            self.end_with(Failure { fault, at: step.now, subtask: None }, step);
+            self.end_with(Failure { fault, at: step.now, place: None }, step);
         }
     }
 

@@ -208,8 +208,7 @@ impl JobManager {
             TaskState::Finished => self.task_finished(subtask, report.last_snapshot.unwrap_or_default()),
             TaskState::Failed | TaskState::Canceled => {
                 let unasked = || Fault::new(FaultKind::Peer, "a worker stopped a task unasked");
-                let failure =
-                    Failure { fault: report.fault.unwrap_or_else(unasked), at: step.now, subtask: Some(subtask) };
+                let failure = self.failure_of(subtask, report.fault.unwrap_or_else(unasked), step.now);
                 self.fail(failure, vec![self.regions.containing(subtask)], step);
             }
             _ => {}

@@ -62,13 +62,12 @@ fn a_stalled_sink_stops_its_sources_and_no_other_job() {
     let cluster = Cluster::start(&[SPREAD]).with_workers(2, 2);
     let script = "
         CREATE TABLE t (n BIGINT, s STRING) WITH ('connector' = 'datagen', 'rows-per-second' = '1000000000',
-            'fields.s.length' = '200');
-        SELECT n, s FROM t;";
-    let (client, stalled) =
-        cluster.follow(&["-p2", "-Dpipeline.batch-size=256", "-Dpipeline.operator-chaining=false"], script);
+            'fields.s.length' = '200', 'scan.parallelism' = '1');
+        SELECT n, UPPER(s) FROM t;";
+    let (client, stalled) = cluster.follow(&["-p2", "-Dpipeline.batch-size=256"], script);
     signal(client.id(), libc::SIGSTOP);
-    let source = |name| figures(&cluster, &stalled, 0, name).iter().sum::<u64>();
-    // Sockets take a while to fill. Then the sources send nothing, while their time held up grows.
+    let source = |name| figures(&cluster, &stalled, 0, name)[0];
+    // Sockets take a while to fill. Then the source sends nothing, while its time held up grows.
     let mut mark = (0, 0);
     eventually("the source stalls", || {
         let (sent, held_up) = (source("write-records"), source("accumulated-backpressured-time"));

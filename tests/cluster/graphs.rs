@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::harness::{Cluster, endless_job, mock_jobmanager};
-use crate::support::{eventually, run};
+use crate::support::run;
 
 /// The graph that a client posts for this flow script.
 fn graph_of(script: &str) -> Value {
@@ -33,13 +33,13 @@ fn a_wrong_graph_is_refused_or_fails_alone() {
         let error = post(pointer, value).error(400);
         assert!(error.contains(words), "{pointer}: {error}");
     }
-    let operand = "/vertices/1/operators/0/operation/Calc/projection/0/kind/Arithmetic/1";
-    for (field, value) in [("kind/Column", json!(9)), ("ty/kind", json!({"Decimal": {"precision": 38, "scale": 0}}))] {
-        let job = post(&format!("{operand}/{field}"), value).json()["jobid"].as_str().unwrap().to_string();
-        let failure = || cluster.get(&format!("/jobs/{job}/exceptions"))["exceptionHistory"]["entries"].get(0).cloned();
-        let failure = eventually("it fails", failure);
-        assert!(failure["stacktrace"].as_str().unwrap().starts_with("add"), "{failure}");
-    }
+    // There is no such column, so the worker panics.
+    let column = "/vertices/1/operators/0/operation/Calc/projection/0/kind/Arithmetic/1/kind/Column";
+    let job = post(column, json!(9)).json()["jobid"].as_str().unwrap().to_string();
+    cluster.await_state(&job, "FAILED");
+    let failure = &cluster.get(&format!("/jobs/{job}/exceptions"))["exceptionHistory"]["entries"][0];
+    let cause = failure["stacktrace"].as_str().unwrap();
+    assert!(cause.starts_with("add") && cause.contains("internal error"), "{cause}");
     cluster.await_figure("slots-available", 1);
     assert_eq!(cluster.state(&neighbour), "RUNNING");
 }

@@ -43,7 +43,7 @@ impl World {
         let then = [Then::Continue, Then::Continue, Then::Cancel, stop, drain][self.rng.usize(..5)];
         self.log(format_args!("{id} is asked for a savepoint, and then to {then:?}"));
         // A job that is ending refuses.
-        self.step(|all, step| drop(all.savepoint(id, SavepointRequest { folder: None, then }, step)));
+        self.step(|all, step| drop(all.savepoint(id, SavepointRequest { id: None, folder: None, then }, step)));
     }
 
     fn cancel(&mut self, job: usize) {

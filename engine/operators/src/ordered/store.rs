@@ -21,7 +21,7 @@ use super::twins::Twins;
 use crate::accumulators::ordered::demote_nan;
 use crate::turns::times;
 
-const TABLE: &str = "rows";
+const TABLE: &str = "kept rows";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Life {

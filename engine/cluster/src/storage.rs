@@ -75,9 +75,7 @@ struct JobStorage {
 impl JobStorage {
     fn perform(&mut self, work: Work) -> Result<()> {
         match work {
-            Work::CreateFolder(folder) => {
-                fs::create_dir_all(folder.location()).map_err(|error| unusable("create", folder.location(), &error))
-            }
+            Work::CreateFolder(folder) => create_folder(&folder),
             Work::RemoveFolder(folder) => remove_folder(folder.location()),
             Work::WriteManifest(checkpoint) => self.write_manifest(&checkpoint),
             Work::Commit(commits) => commit(&commits, Missing::IsLost),
@@ -165,6 +163,17 @@ pub(crate) fn discard_hidden_files(graph: &JobGraph, job: JobId, keep: &[Commit]
         Operation::Sink(Sink::Table(table)) => discard_uncommitted(table, job.0, keep),
         _ => Ok(()),
     })
+}
+
+/// Creates the folder, and sees that something can be created in it.
+pub(crate) fn check_writable(folder: &Storage) -> Result<()> {
+    let probe = folder.child(&format!(".probe-{:x}", fastrand::u64(..)));
+    fs::create_dir_all(probe.location()).map_err(|error| unusable("write to", folder.location(), &error))?;
+    remove_folder(probe.location())
+}
+
+fn create_folder(folder: &Storage) -> Result<()> {
+    fs::create_dir_all(folder.location()).map_err(|error| unusable("create", folder.location(), &error))
 }
 
 fn remove_folder(path: &str) -> Result<()> {

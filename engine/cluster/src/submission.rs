@@ -9,6 +9,7 @@ use fuseline_worker::protocol::JobId;
 
 use crate::coordination::{RestoreRecord, Start};
 use crate::restore::Saved;
+use crate::storage::check_writable;
 
 /// A job graph with its input listed, which is all that a JobManager needs.
 pub struct Submission {
@@ -28,6 +29,8 @@ impl Submission {
         let settings = &graph.settings.checkpoints;
         let folder = || settings.folder.clone().unwrap_or_else(|| std::env::temp_dir().display().to_string());
         let checkpoint_folder = settings.interval.map(|_| Storage::open(&folder())).transpose()?;
+        // Found out later, an unusable folder would restart the job again and again.
+        checkpoint_folder.iter().try_for_each(check_writable)?;
         let (starts, origin) = match graph.settings.restore.clone() {
             None => (graph.vertices.iter().map(fresh_starts).collect::<Result<_>>()?, None),
             Some(restore) => {

@@ -76,6 +76,7 @@ impl TaskManager {
             ToWorker::FreeSlots(allocations) => table.free(&allocations),
             ToWorker::Cancel(tasks) => table.cancel(&tasks),
             ToWorker::Trigger { tasks, barrier } => table.controls(&tasks).for_each(|task| task.trigger(&barrier)),
+            ToWorker::RepeatSnapshots { tasks, checkpoint } => table.repeat_snapshots(&tasks, checkpoint),
             ToWorker::Abort { tasks, checkpoint } => table.controls(&tasks).for_each(|task| task.abandon(checkpoint)),
             ToWorker::RowsTaken(task) => table.rows_taken(task),
             ToWorker::Heartbeat => table.heartbeat(),

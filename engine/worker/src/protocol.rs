@@ -61,6 +61,8 @@ pub enum ToWorker {
     /// Have these source tasks emit the barrier, unless they have seen it or a later one. A task that
     /// is unknown or has ended does nothing.
     Trigger { tasks: Vec<TaskId>, barrier: Barrier },
+    /// Send again the [`FromWorker::Snapshot`] of each of these tasks that has answered this checkpoint.
+    RepeatSnapshots { tasks: Vec<TaskId>, checkpoint: u64 },
     /// This checkpoint, and every earlier one that is under way, will not complete. Tasks stop aligning
     /// it, and go on if it had stopped them. One that it had drained cannot go on, and fails.
     Abort { tasks: Vec<TaskId>, checkpoint: u64 },

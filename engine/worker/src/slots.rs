@@ -44,6 +44,8 @@ struct Entry {
     state: TaskState,
     fault: Option<Fault>,
     last_snapshot: Option<TaskSnapshot>,
+    /// Its answer to the latest barrier.
+    answer: Option<(u64, Result<TaskSnapshot>)>,
     canceled: bool,
     /// Parts of the result that the client has yet to take.
     untaken: u32,
@@ -52,7 +54,7 @@ struct Entry {
 impl Entry {
     fn new(allocation: Option<AllocationId>, operators: usize, state: TaskState) -> Self {
         let control = Control::new(operators);
-        Self { allocation, control, state, fault: None, last_snapshot: None, canceled: false, untaken: 0 }
+        Self { allocation, control, state, fault: None, last_snapshot: None, answer: None, canceled: false, untaken: 0 }
     }
 
     fn cancel(&mut self) {
@@ -210,6 +212,22 @@ impl SlotTable {
         let allocation = task.allocation;
         self.report(id);
         self.release(allocation.as_slice());
+    }
+
+    pub fn answer(&mut self, id: TaskId, checkpoint: u64, outcome: Result<TaskSnapshot>) {
+        if let Some(task) = self.tasks.get_mut(&id) {
+            task.answer = Some((checkpoint, outcome));
+            self.repeat_snapshots(&[id], checkpoint);
+        }
+    }
+
+    pub fn repeat_snapshots(&self, tasks: &[TaskId], checkpoint: u64) {
+        for &task in tasks {
+            let answer = self.tasks.get(&task).and_then(|entry| entry.answer.as_ref());
+            if let Some((_, outcome)) = answer.filter(|(answered, _)| *answered == checkpoint) {
+                self.send(FromWorker::Snapshot { task, checkpoint, outcome: outcome.clone() });
+            }
+        }
     }
 
     /// Sends a part of a task's result, or gives it back if the task has no credit.

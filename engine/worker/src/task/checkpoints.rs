@@ -16,7 +16,7 @@ use super::Task;
 use super::chain::Chain;
 use crate::control::Control;
 use crate::panics;
-use crate::protocol::{Barrier, FromWorker, SplitState, TaskId, TaskSnapshot};
+use crate::protocol::{Barrier, SplitState, TaskId, TaskSnapshot};
 use crate::slots::SlotTable;
 
 pub struct Checkpoints<'a> {
@@ -140,7 +140,7 @@ impl Write {
             writers.iter().for_each(|writer| writer.lock().skip());
         }
         let outcome = written.map(|states| TaskSnapshot { states, ..snapshot });
-        table.lock().send(FromWorker::Snapshot { task, checkpoint: barrier.id, outcome });
+        table.lock().answer(task, barrier.id, outcome);
     }
 }
 

@@ -116,6 +116,22 @@ fn a_barrier_cuts_every_path_of_a_busy_diamond_at_the_same_rows() {
 }
 
 #[test]
+fn a_snapshot_that_was_lost_is_sent_again() {
+    let (mut cluster, folder) = (Cluster::start(1), tempdir().unwrap());
+    let job = cluster.submit(pausing(700, windows(20_000, 1)));
+    cluster.await_pause(&job);
+    let first = cluster.checkpoint(&job, barrier(1, BarrierKind::Checkpoint, folder.path()));
+    cluster.snapshots.clear();
+    cluster.broadcast(ToWorker::RepeatSnapshots { tasks: job.tasks(), checkpoint: 2 });
+    cluster.broadcast(ToWorker::RepeatSnapshots { tasks: job.tasks(), checkpoint: 1 });
+    cluster.until(|cluster| cluster.snapshots.len() == first.len());
+    for (task, first) in job.tasks().into_iter().zip(first) {
+        assert_eq!(cluster.snapshots[&(task, 1)].as_ref().unwrap().splits, first.splits);
+    }
+    cluster.free(&job);
+}
+
+#[test]
 fn windows_over_a_sequence_are_whole_through_every_rescale() {
     let (mut cluster, folder) = (Cluster::start(2), tempdir().unwrap());
     let mut job = cluster.submit(pausing(700, windows(20_000, 2)));

@@ -35,6 +35,9 @@ use super::{JobState, Millis, Step, Submission};
 /// The longest that a checkpoint which is needed at once waits after one that failed.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
+/// The longest that a savepoint waits for tasks to start. A job may wait for slots much longer.
+const START_PATIENCE: Duration = Duration::from_secs(10);
+
 /// What the JobManager must act on.
 pub(super) enum Signal {
     /// The sources are to emit the barrier that is under way.
@@ -187,7 +190,13 @@ impl CheckpointCoordinator {
 
     /// Does whatever is due.
     pub(super) fn advance(&mut self, readiness: Readiness, step: &mut Step) {
-        self.savepoints.refuse_waiting(self.settings.timeout, "it could not begin in time", step);
+        let (patience, reason) = match readiness {
+            Readiness::Unsettled => {
+                (self.settings.timeout.min(START_PATIENCE), "not all of the job's tasks are running")
+            }
+            _ => (self.settings.timeout, "it could not begin in time"),
+        };
+        self.savepoints.refuse_waiting(patience, reason, step);
         if self.is_idle() {
             let commits = self.uncommitted.drain(..).flat_map(|subtask| self.ledger.take_commits(subtask));
             self.work.push(Work::Commit(commits.collect()));

@@ -14,6 +14,7 @@ impl JobManager {
         self.order_deployments(step);
         self.order_cancels(step);
         self.order_trigger(step);
+        self.order_missing_snapshots(step);
         // Nothing answers an abort, so there is no telling when it has arrived.
         if let Some(checkpoint) = self.checkpoints.failed_stop() {
             self.order_abort(checkpoint, step);
@@ -40,6 +41,13 @@ impl JobManager {
         let running = self.sources().filter(|source| source.state() == TaskState::Running);
         let silent = running.map(|source| source.id.subtask).filter(|source| self.checkpoints.awaits(*source));
         self.order(silent.collect(), step, |tasks| ToWorker::Trigger { tasks, barrier: barrier.clone() });
+    }
+
+    fn order_missing_snapshots(&self, step: &mut Step) {
+        let Some(checkpoint) = self.checkpoints.barrier().map(|barrier| barrier.id) else { return };
+        let subtasks = self.executions.iter().flatten().map(|execution| execution.id.subtask);
+        let missing = subtasks.filter(|subtask| self.checkpoints.awaits(*subtask));
+        self.order(missing.collect(), step, |tasks| ToWorker::RepeatSnapshots { tasks, checkpoint });
     }
 
     pub(super) fn order_abort(&self, checkpoint: u64, step: &mut Step) {

@@ -8,11 +8,12 @@ use fuseline_expr::{Fault, FaultKind};
 use fuseline_plan::{JobGraph, SubtaskId};
 use fuseline_state::checkpoint::{OperatorState, StateFile};
 use fuseline_worker::protocol::{
-    Barrier, BarrierKind, FromWorker, TaskId, TaskMetrics, TaskReport, TaskSnapshot, TaskSpec, TaskState,
+    Barrier, BarrierKind, FromWorker, TaskId, TaskReport, TaskSnapshot, TaskSpec, TaskState,
 };
 
 use super::jobs::{Row, rows_of};
 use super::storage::ModelStorage;
+use crate::coordination::tests::report;
 
 pub enum Event {
     Row(Row),
@@ -71,13 +72,10 @@ pub struct ModelTask {
     /// The latest barriers that it has been told to give up, and that it has answered.
     aborted: u64,
     answered: u64,
+    answer: Option<Result<TaskSnapshot, Fault>>,
     stop: Option<Barrier>,
     open_file: Option<usize>,
     uncommitted: Vec<(u64, usize, Commit)>,
-}
-
-pub fn report(id: TaskId, state: TaskState) -> TaskReport {
-    TaskReport { id, state, fault: None, metrics: TaskMetrics::default(), last_snapshot: None }
 }
 
 impl ModelTask {
@@ -109,7 +107,7 @@ impl ModelTask {
             .flat_map(|it| it.states.iter().map(|state| (it.folder.clone(), state.files[0].name.clone())));
         let states: Option<Vec<_>> = files.map(|file| around.storage.states.get(&file)).collect();
         let mut task = Self {
-            report: report(id, TaskState::Running),
+            report: report(id, TaskState::Running, None),
             inputs,
             outputs,
             is_select: graph.result().is_some(),
@@ -120,6 +118,7 @@ impl ModelTask {
             pending: None,
             aborted: 0,
             answered: 0,
+            answer: None,
             stop: None,
             open_file: None,
             uncommitted: Vec::new(),
@@ -252,9 +251,14 @@ impl ModelTask {
             ..self.snapshot()
         };
         let fails = around.is_faulty && around.rng.u8(..40) == 0;
-        let outcome = if fails { Err(Fault::environment("the disk is full")) } else { Ok(snapshot) };
-        around.messages.push(FromWorker::Snapshot { task: self.report.id, checkpoint: barrier.id, outcome });
+        self.answer = Some(if fails { Err(Fault::environment("the disk is full")) } else { Ok(snapshot) });
+        around.messages.extend(self.answer_to(barrier.id));
         self.stop = matches!(barrier.kind, BarrierKind::Stop { .. }).then_some(barrier);
+    }
+
+    pub fn answer_to(&self, checkpoint: u64) -> Option<FromWorker> {
+        let outcome = self.answer.clone().filter(|_| self.answered == checkpoint)?;
+        Some(FromWorker::Snapshot { task: self.report.id, checkpoint, outcome })
     }
 
     fn write_state(&self, barrier: &Barrier, around: &mut Surroundings) -> Option<OperatorState> {

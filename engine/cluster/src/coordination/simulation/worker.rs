@@ -7,8 +7,9 @@ use fuseline_worker::protocol::{
     Allocation, AllocationId, Deployment, FromWorker, TaskId, TaskState, ToWorker, WorkerId, WorkerReport,
 };
 
-use super::task::{ModelTask, Surroundings, report};
+use super::task::{ModelTask, Surroundings};
 use crate::coordination::Millis;
+use crate::coordination::tests::report;
 
 pub struct ModelWorker {
     pub id: WorkerId,
@@ -44,6 +45,9 @@ impl ModelWorker {
             ToWorker::Deploy(deployment) => self.deploy(deployment, around),
             ToWorker::Cancel(ids) => ids.into_iter().for_each(|id| self.cancel(id, around)),
             ToWorker::Trigger { tasks, barrier } => self.among(&tasks).for_each(|task| task.trigger(&barrier)),
+            ToWorker::RepeatSnapshots { tasks, checkpoint } => {
+                around.messages.extend(self.among(&tasks).filter_map(|task| task.answer_to(checkpoint)));
+            }
             ToWorker::Abort { tasks, checkpoint } => self.among(&tasks).for_each(|task| task.abort(checkpoint)),
             ToWorker::Heartbeat => {
                 let tasks = self.tasks.iter().map(|(_, task)| task.report.clone()).collect();
@@ -71,7 +75,7 @@ impl ModelWorker {
         self.canceled.push(id);
         self.among(&[id]).for_each(|task| task.end(TaskState::Canceled, None, around));
         let known = self.among(&[id]).next().map(|task| task.report.clone());
-        around.messages.push(FromWorker::Task(known.unwrap_or_else(|| report(id, TaskState::Canceled))));
+        around.messages.push(FromWorker::Task(known.unwrap_or_else(|| report(id, TaskState::Canceled, None))));
     }
 
     fn deploy(&mut self, Deployment { graph, slots, tasks }: Deployment, around: &mut Surroundings) {

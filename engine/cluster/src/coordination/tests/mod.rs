@@ -1,13 +1,21 @@
 //! Drives the coordinators against model workers that do as they are told.
 
+mod recovery;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fuseline_expr::{Fault, FaultKind};
 use fuseline_plan::{JobEdge, JobGraph, JobSettings, Partitioning, SubtaskId, Vertex};
-use fuseline_worker::protocol::{Allocation, Hardware, Registration, TaskMetrics, TaskReport, TaskState, WorkerReport};
+use fuseline_state::checkpoint::Storage;
+use fuseline_worker::protocol::{
+    Allocation, Hardware, OperatorMetrics, Registration, TaskMetrics, TaskReport, TaskSnapshot, TaskState, WorkerReport,
+};
 
 use super::*;
+
+/// What each task has dropped by the time of a snapshot.
+const LATE_ROWS: u64 = 7;
 
 #[derive(Default)]
 struct ModelWorker {
@@ -26,6 +34,8 @@ struct World {
     /// Whether the message with this number, in either direction, vanishes.
     losses: fn(u64) -> bool,
     messages: u64,
+    work: Vec<Work>,
+    refuses: fn(&Work) -> bool,
 }
 
 /// Each vertex is its parallelism and its inputs.
@@ -50,8 +60,14 @@ fn worker(number: u32) -> WorkerId {
     WorkerId(format!("w{number}").into())
 }
 
-fn report(id: TaskId, state: TaskState, fault: Option<Fault>) -> TaskReport {
+pub(super) fn report(id: TaskId, state: TaskState, fault: Option<Fault>) -> TaskReport {
     TaskReport { id, state, fault, metrics: TaskMetrics::default(), last_snapshot: None }
+}
+
+fn snapshot() -> TaskSnapshot {
+    let commit = serde_json::json!({"hidden": "hidden", "visible": "visible", "length": null});
+    let operators = vec![OperatorMetrics { late_rows: LATE_ROWS, ..OperatorMetrics::default() }];
+    TaskSnapshot { commits: vec![serde_json::from_value(commit).unwrap()], operators, ..TaskSnapshot::default() }
 }
 
 impl ModelWorker {
@@ -86,11 +102,12 @@ impl ModelWorker {
                     resident_bytes: 0,
                 })]
             }
-            ToWorker::Trigger { .. }
-            | ToWorker::Abort { .. }
-            | ToWorker::RowsTaken(_)
-            | ToWorker::SendPrinted
-            | ToWorker::Leave => Vec::new(),
+            ToWorker::Trigger { tasks, barrier } => {
+                let answer = |task| FromWorker::Snapshot { task, checkpoint: barrier.id, outcome: Ok(snapshot()) };
+                tasks.into_iter().map(answer).collect()
+            }
+            ToWorker::RepeatSnapshots { .. } | ToWorker::Abort { .. } => Vec::new(),
+            ToWorker::RowsTaken(_) | ToWorker::SendPrinted | ToWorker::Leave => Vec::new(),
         }
     }
 }
@@ -132,6 +149,8 @@ impl World {
             now: 0,
             losses: |_| false,
             messages: 0,
+            work: Vec::new(),
+            refuses: |_| false,
         };
         (0..workers).for_each(|number| world.add_worker(worker(number), slots));
         world
@@ -165,7 +184,11 @@ impl World {
                         }
                     }
                     Command::Notify(_, JobEvent::Notice(notice)) => self.notices.push(notice),
-                    Command::Store(job, _) => self.coordinators.work_done(job, Ok(()), &mut step),
+                    Command::Store(job, work) => {
+                        let result = if (self.refuses)(&work) { Err(Fault::environment("no disk")) } else { Ok(()) };
+                        self.work.push(work);
+                        self.coordinators.work_done(job, result, &mut step);
+                    }
                     Command::StartWorker(id) => self.started.push(id),
                     Command::StopWorker(id) => self.stopped.push(id),
                     _ => {}

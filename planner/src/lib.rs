@@ -22,6 +22,8 @@ pub use explain::{Plan, StateRemark, explain};
 pub fn plan(graph: &LogicalGraph, settings: &JobSettings, connectors: &dyn Connectors) -> Result<JobGraph, Diagnostic> {
     let zone = Zone::parse(&settings.time_zone)
         .map_err(|fault| Diagnostic { help: fault.advice, ..Diagnostic::new(fault.message) })?;
-    let graph = rewrite::optimize(meaning::identify(graph.clone(), &settings.time_zone), &Context { zone })?;
+    // Machines spell it in many ways, and a savepoint must be able to move between them.
+    let zone_name = if zone.is_utc() { "UTC" } else { &settings.time_zone };
+    let graph = rewrite::optimize(meaning::identify(graph.clone(), zone_name), &Context { zone })?;
     physical::build(graph, settings, connectors)
 }

@@ -43,6 +43,9 @@ pub(crate) struct FilePart {
     pub path: String,
     pub start: u64,
     pub end: u64,
+    /// Once it has been opened, a checksum of the file's first bytes, by which a replaced file is noticed.
+    #[serde(default)]
+    pub head: Option<u64>,
 }
 
 /// The generated rows `next`, `next + step` and so on, below `end`.
@@ -177,14 +180,14 @@ mod tests {
     use super::*;
 
     fn file(path: &str, start: u64, end: u64) -> SplitState {
-        Split(Place::File(FilePart { path: path.into(), start, end })).into()
+        Split(Place::File(FilePart { path: path.into(), start, end, head: None })).into()
     }
 
     #[test]
     fn the_stored_shape_never_changes() {
         let generated = Split(Place::Generated(vec![RowNumbers { next: 7, step: 2, end: None }]));
         for (state, stored) in [
-            (file("/a", 4, 9), r#"{"split":{"file":{"path":"/a","start":4,"end":9}},"watermark":null}"#),
+            (file("/a", 4, 9), r#"{"split":{"file":{"path":"/a","start":4,"end":9,"head":null}},"watermark":null}"#),
             (
                 SplitState { split: generated, watermark: Some(-5) },
                 r#"{"split":{"generated":[{"next":7,"step":2,"end":null}]},"watermark":-5}"#,

@@ -10,6 +10,7 @@ mod ordered;
 mod pattern;
 mod process;
 mod rolling;
+mod selection;
 mod specs;
 mod stages;
 #[cfg(test)]

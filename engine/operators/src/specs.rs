@@ -8,6 +8,7 @@ use fuseline_expr::{AggregateFunction, Fault, Result, Type};
 use fuseline_plan::{JobGraph, JobOperator, Operation, Phase, VertexId};
 use fuseline_state::checkpoint::{StatePart, StateRole, StateSpec};
 
+use crate::selection::Selection;
 use crate::stages::Chain;
 
 /// An operator's vertex, and its position in that chain.
@@ -33,6 +34,18 @@ pub fn state_of(job: &JobGraph) -> Result<Vec<StateSpec>> {
             nearest = BTreeSet::from([operator(job, places[at]).uid.as_str()]);
         }
         holders.push(nearest);
+    }
+
+    let mut selections: Vec<Selection> = Vec::with_capacity(places.len());
+    for ((place, spec), inputs) in places.iter().zip(&mut specs).zip(&inputs) {
+        let before: Vec<_> = inputs.iter().filter_map(|input| selections.get(*input)).collect();
+        let own = Selection::of(operator(job, *place), spec.is_some(), &before, job.side_columns(place.0, place.1));
+        if let Some(spec) = spec {
+            let by_position = spec.role == StateRole::Rows && spec.parts.is_empty();
+            spec.filters = Some(own.digest());
+            spec.changes = (!spec.retracted_by.is_empty()).then(|| Selection::digest_of_changes(&before, by_position));
+        }
+        selections.push(own);
     }
 
     let mut sinks: Vec<BTreeSet<&str>> = vec![BTreeSet::new(); places.len()];

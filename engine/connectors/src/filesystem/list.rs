@@ -39,7 +39,12 @@ impl Files {
             if entry.path().to_str().is_none() {
                 return Err(Fault::input(format!("the name of {path} is not UTF-8")).advise("rename it"));
             }
-            parts.extend((metadata.len() > 0).then(|| FilePart { path: path.into(), start: 0, end: metadata.len() }));
+            parts.extend((metadata.len() > 0).then(|| FilePart {
+                path: path.into(),
+                start: 0,
+                end: metadata.len(),
+                head: None,
+            }));
         }
         Ok(parts)
     }

@@ -145,7 +145,15 @@ fn field(column: &Column) -> Field {
 
 /// `action` completes "cannot".
 pub(crate) fn io_fault(action: &str, path: &Path, error: io::Error) -> Fault {
-    Fault::environment(format!("cannot {action} {}: {error}", path.display()))
+    use io::ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, IsADirectory, NotADirectory, PermissionDenied};
+    let message = format!("cannot {action} {}: {error}", path.display());
+    match error.kind() {
+        // The path itself is wrong, so a restart would only meet it again.
+        AlreadyExists | InvalidFilename | InvalidInput | IsADirectory | NotADirectory | PermissionDenied => {
+            Fault::input(message)
+        }
+        _ => Fault::environment(message),
+    }
 }
 
 impl Readable for Files {

@@ -9,6 +9,7 @@ use arrow::array::{Array, ArrayRef, UInt32Array};
 use arrow::compute::take;
 use fuseline_expr::{Chunk, Fault, Field, Result};
 use fuseline_plan::Source;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{FilePart, Files, Home, field, io_fault};
 use crate::format::column::Column;
@@ -19,6 +20,8 @@ use crate::{Read, Skipped, Split, SplitReader};
 
 /// Enough for some thousand rows a chunk, and little enough to stay in the processor's cache.
 const BLOCK_BYTES: u64 = 1 << 20;
+/// How much of a file its checksum covers. It is part of the stored format.
+const HEAD_BYTES: u64 = 4 << 10;
 
 pub struct FileReader {
     part: FilePart,
@@ -30,6 +33,7 @@ pub struct FileReader {
 impl FileReader {
     pub fn open(files: &Files, source: &Source, part: &FilePart, batch_size: usize) -> Result<Self> {
         let (input, metadata) = FileInput::open(part)?;
+        let part = &input.rest.clone();
         let (mut decoded, mut constants) = (Vec::new(), Vec::new());
         for &at in &source.read {
             let field = field(&source.table.columns[at]);
@@ -99,17 +103,22 @@ impl FileInput {
     fn open(part: &FilePart) -> Result<(Self, fs::Metadata)> {
         let open = || {
             let mut file = File::open(&part.path)?;
+            let mut head = Vec::new();
+            file.by_ref().take(part.end.min(HEAD_BYTES)).read_to_end(&mut head)?;
             file.seek(SeekFrom::Start(part.start))?;
-            io::Result::Ok((file.metadata()?, file))
+            io::Result::Ok((file.metadata()?, file, xxh3_64(&head)))
         };
-        let (metadata, file) = open().map_err(|error| match error.kind() {
+        let (metadata, file, head) = open().map_err(|error| match error.kind() {
             ErrorKind::NotFound => changed(part, "is gone, but has not been read to its end"),
             _ => io_fault("read", Path::new(&part.path), error),
         })?;
         if metadata.len() < part.end {
             return Err(changed(part, &format!("has shrunk to {} bytes from at least {}", metadata.len(), part.end)));
         }
-        Ok((Self { file, rest: part.clone() }, metadata))
+        if part.head.is_some_and(|saved| saved != head) {
+            return Err(changed(part, "has been replaced since a part of it was read"));
+        }
+        Ok((Self { file, rest: FilePart { head: Some(head), ..part.clone() } }, metadata))
     }
 
     fn fault(&self, error: io::Error) -> Fault {

@@ -21,6 +21,12 @@ pub struct StateSpec {
     pub retracted_by: Vec<String>,
     /// The uids of the sinks that its rows reach.
     pub sinks: Vec<String>,
+    /// A digest of the filters before it. They may change, but they tell twins apart.
+    #[serde(default)]
+    pub filters: Option<String>,
+    /// If it reads retractions, a digest of what decides which ones come.
+    #[serde(default)]
+    pub changes: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +89,7 @@ pub fn compare(saved: &[StateSpec], wanted: &[StateSpec]) -> Vec<StateFate> {
             Some(old) if swapped(old, spec, wanted) || swapped(spec, old, saved) => {
                 fates.push(spec.fate(None, Fate::Refused, SWAPPED))
             }
+            Some(old) if differ(&old.changes, &spec.changes) => fates.push(spec.fate(None, Fate::Refused, REFILTERED)),
             Some(old) => fates.extend(compare_parts(old, spec)),
             None => fates.push(spec.starts_empty(None, resumes_midway, "nothing was saved under its uid")),
         }
@@ -94,6 +101,8 @@ pub fn compare(saved: &[StateSpec], wanted: &[StateSpec]) -> Vec<StateFate> {
 
 const NEVER_EMPTY: &str = "no such call was saved, and its type is NOT NULL, so it has no result for the saved windows; \
                            run this job from the start";
+const REFILTERED: &str = "a filter or a column of its updating input has changed, so the retractions to come would \
+                          not match the rows that it holds; undo that edit, or run this query from the start";
 const SWAPPED: &str = "it is told from a similar operator only by their order, which has changed; \
                        keep the order of the statements, and add new ones at the end";
 
@@ -101,11 +110,17 @@ fn reshaped(old: &StateSpec, new: &StateSpec) -> String {
     format!("it was saved as `{}` and is now `{}`; give it another uid to start it empty", old.shape, new.shape)
 }
 
-/// Whether the sinks of `one` are, in the job of `other`, fed only by a twin with the same digest.
+fn differ(one: &Option<String>, other: &Option<String>) -> bool {
+    one.is_some() && other.is_some() && one != other
+}
+
+/// Whether, in the job of `other`, it is a twin with the same digest that has the sinks or the filters of `one`.
 fn swapped(one: &StateSpec, other: &StateSpec, others_job: &[StateSpec]) -> bool {
     let feeds_them = |spec: &StateSpec| spec.sinks.iter().any(|sink| one.sinks.contains(sink));
     let is_twin = |spec: &StateSpec| spec.uid.split('-').take(2).eq(other.uid.split('-').take(2));
-    !feeds_them(other) && others_job.iter().any(|twin| is_twin(twin) && feeds_them(twin))
+    let twins = || others_job.iter().filter(|twin| is_twin(twin));
+    (!feeds_them(other) && twins().any(feeds_them))
+        || (differ(&one.filters, &other.filters) && twins().any(|twin| twin.filters == one.filters))
 }
 
 fn compare_parts(old: &StateSpec, new: &StateSpec) -> Vec<StateFate> {

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import time
@@ -69,6 +70,12 @@ class Usage:
         )
 
 
+def cpu_seconds(process: subprocess.Popen[bytes]) -> float:
+    """User and system time so far."""
+    fields = Path("/proc", str(process.pid), "stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 class Cluster:
     """A jobmanager on a free port, and its workers. `cluster` makes one."""
 
@@ -87,6 +94,19 @@ class Cluster:
         arguments = ["taskmanager", "-m", self.url, f"-Dtaskmanager.numberOfTaskSlots={slots}", *settings]
         self.workers += [self._start(*arguments) for _ in range(count)]
         eventually("the workers register", lambda: self.get("/overview")["taskmanagers"] == registered)
+
+    def busy_workers(self) -> dict[str, subprocess.Popen[bytes]]:
+        """Those that hold a job's slots, by name. A worker's name has its process id in it."""
+        processes = {str(worker.pid): worker for worker in self.workers}
+        listed = self.get("/taskmanagers")["taskmanagers"]
+        names = [each["id"] for each in listed if each["freeSlots"] < each["slotsNumber"]]
+        return {name: processes[name.split("-")[1]] for name in names}
+
+    def await_loss(self, worker: str) -> None:
+        def is_gone() -> bool:
+            return all(each["id"] != worker for each in self.get("/taskmanagers")["taskmanagers"])
+
+        eventually(f"{worker} is given up", is_gone)
 
     def run(self, script: str, *options: str) -> str:
         return run(self.binary, script, "-m", self.url, *options)
@@ -107,6 +127,8 @@ class Cluster:
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log, env=_ENVIRONMENT)
         self._cleanup.enter_context(process)
         self._cleanup.callback(process.terminate)
+        # One that was left frozen would never end.
+        self._cleanup.callback(process.send_signal, signal.SIGCONT)
         return process
 
 

@@ -9,5 +9,6 @@ mod examples;
 mod own_logic;
 mod plans;
 mod processes;
+mod recovery;
 mod shell;
 mod support;

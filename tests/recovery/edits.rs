@@ -80,7 +80,11 @@ fn an_edit_that_changes_which_retractions_come_is_refused() {
         (format!("SELECT COUNT(*) FROM {totals} WHERE total > 5"), "WHERE total > 5", ""),
         (format!("SELECT t.n FROM {totals} JOIN t ON a.k = t.k WHERE total > 5"), "> 5", "> 1"),
         (format!("SELECT t.n, more FROM {totals} JOIN t ON a.k = t.k"), "+ 1", "+ 2"),
-        (format!("SELECT COUNT(*) FROM {totals}, t WHERE a.k = t.k AND total > n + 5"), "+ 5", "+ 1"),
+        (
+            format!("SELECT COUNT(*) FROM (SELECT total, n FROM {totals} JOIN t ON a.k = t.k) WHERE total > n + 5"),
+            "+ 5",
+            "+ 1",
+        ),
     ] {
         let errors = restore(&query, &query.replace(from, to)).errors(1);
         assert!(errors.contains("its updating input has changed"), "{query}: {errors}");

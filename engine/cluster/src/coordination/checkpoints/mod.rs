@@ -197,7 +197,8 @@ impl CheckpointCoordinator {
             _ => (self.settings.timeout, "it could not begin in time"),
         };
         self.savepoints.refuse_waiting(patience, reason, step);
-        if self.is_idle() {
+        // A signal may end the job at a savepoint, from which this output would be made again.
+        if self.is_idle() && self.signals.is_empty() {
             let commits = self.uncommitted.drain(..).flat_map(|subtask| self.ledger.take_commits(subtask));
             self.work.push(Work::Commit(commits.collect()));
         }

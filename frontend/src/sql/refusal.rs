@@ -10,7 +10,6 @@ pub fn unsupported(what: &str, instead: &str) -> Diagnostic {
 pub enum Missing<'a> {
     TemporalJoin,
     Lateral,
-    Subquery,
     GroupingSets,
     GroupWindow(&'a str),
     Window(&'a str),
@@ -29,10 +28,10 @@ impl From<Missing<'_>> for Diagnostic {
         let for_joins = "write a plain JOIN, which follows every change of the table";
         match missing {
             Missing::TemporalJoin => unsupported("a temporal join (FOR SYSTEM_TIME AS OF)", for_joins),
-            Missing::Lateral => unsupported("LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)"),
-            Missing::Subquery => {
-                unsupported("a subquery in an expression", "use a subquery in FROM, or IN with a list of values")
+            Missing::Lateral => {
+                unsupported("a table function after LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)")
             }
+
             Missing::GroupingSets => unsupported(
                 "GROUPING SETS, ROLLUP or CUBE",
                 "write a GROUP BY for each set, and join them with UNION ALL",

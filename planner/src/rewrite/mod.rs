@@ -11,6 +11,7 @@ mod merge;
 mod prune;
 mod ranks;
 mod references;
+mod subqueries;
 mod unions;
 mod windows;
 
@@ -25,6 +26,7 @@ const PUSH_ROUNDS: usize = 3;
 pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, Diagnostic> {
     let mut graph = graph::drop_unused(graph);
     graph = constants::fold_constants(graph, context);
+    subqueries::check_resolved(&mut graph)?;
     graph = joins::place_conditions(graph);
     graph = windows::slice_aggregates(graph)?;
     graph = windows::inline_tumbling(graph);

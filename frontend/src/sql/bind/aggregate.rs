@@ -49,9 +49,11 @@ impl Binder<'_> {
         &mut self,
         input: &Relation,
         keys: Vec<Expr>,
-        calls: Vec<AggregateCall>,
+        mut calls: Vec<AggregateCall>,
         span: Span,
     ) -> Result<Relation> {
+        let operands = calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter));
+        let input = &self.attach(input, operands.collect(), span);
         let (input, keys) = self.keys_as_columns(input, keys, span);
         if let Some((windowing, end)) = grouped_window(&input, &keys) {
             hop::check_slices(windowing.window.shape, span)?;

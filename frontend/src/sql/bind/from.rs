@@ -1,18 +1,16 @@
-//! Binds the FROM clause, and WHERE.
+//! Binds the FROM clause.
 
 use std::collections::HashSet;
 
-use fuseline_expr::Expr;
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{
-    self, FunctionArg, Join, JoinConstraint, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableWithJoins,
+    self, FunctionArg, Join, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableWithJoins,
 };
 
 use super::call::{Call, expressions};
 use super::join::Tables;
-use super::scalar::condition;
 use super::unnest::UnnestCall;
-use super::{Binder, Column, Placed, Relation};
+use super::{Binder, Column, Relation};
 use crate::Result;
 use crate::catalog::Name;
 use crate::sql::refusal::{Missing, refuse_foreign};
@@ -26,6 +24,7 @@ enum Factor<'a> {
         hint: Option<Span>,
     },
     Query(&'a ast::Query),
+    Lateral(&'a ast::Query),
     Window {
         function: Name,
         arguments: &'a [FunctionArg],
@@ -41,22 +40,15 @@ enum Factor<'a> {
 struct Operand<'a>(Factor<'a>, Option<&'a TableAlias>, Span);
 
 impl Binder<'_> {
-    /// The rows of FROM that WHERE keeps.
+    /// The rows of FROM that WHERE keeps. The subqueries of the later clauses are bound over them.
     pub(super) fn filtered_rows(&mut self, select: &Select, span: Span) -> Result<Relation> {
-        let mut tables = self.from(&select.from, span)?;
-        let Some(filter) = &select.selection else { return self.joined(tables) };
-        let bound =
-            condition(self.scalars_over(tables.columns()).scalar(filter, "WHERE")?, "WHERE").at(place(filter))?;
-        let rest = match tables {
-            Tables::Rows(_) => Some(bound),
-            Tables::Join(_) => Expr::all_of(tables.absorb(bound.into_terms())),
+        let tables = self.from(&select.from, span)?;
+        let rows = match &select.selection {
+            Some(filter) => self.filter_tables(tables, filter, "WHERE")?,
+            None => self.joined(tables)?,
         };
-        let rows = self.joined(tables)?;
-        Ok(self.filter(rows, rest, place(filter)))
-    }
-
-    pub(super) fn filter(&mut self, rows: Relation, filter: Option<Expr>, span: Span) -> Relation {
-        Relation { node: self.calc(&rows, filter, rows.items(span), span).node, ..rows }
+        self.prepare_select(select, &rows)?;
+        Ok(rows)
     }
 
     fn from(&mut self, listed: &[TableWithJoins], span: Span) -> Result<Tables> {
@@ -82,14 +74,15 @@ impl Binder<'_> {
         let alias = alias.map(alias_names).transpose()?;
         let mut right = match factor {
             Factor::Unnest(call) => {
-                let left = match left {
-                    Some(left) => self.joined(left)?,
-                    None => self.one_row(span),
-                };
+                let left = self.left_rows(left, span)?;
                 return self.unnest(&left, &call, alias, operator, span).map(Tables::Rows);
             }
+            Factor::Lateral(query) if left.is_some() => {
+                let left = self.left_rows(left, span)?;
+                return self.lateral(&left, query, alias, operator).map(Tables::Rows);
+            }
             Factor::Table { name, hint } => Tables::Rows(self.named_table(&name, hint)?),
-            Factor::Query(query) => Tables::Rows(self.derived(query)?),
+            Factor::Query(query) | Factor::Lateral(query) => Tables::Rows(self.derived(query)?),
             Factor::Window { function, arguments } => Tables::Rows(self.window(&function, arguments)?),
             Factor::Matches(table, clause) => {
                 let rows = self.add_operand(None, *table, None).and_then(|table| self.joined(table))?;
@@ -103,6 +96,13 @@ impl Binder<'_> {
         let Some(left) = left else { return Ok(right) };
         check_aliases(left.columns(), right.columns(), span)?;
         self.join_tables([left, right], operator, span)
+    }
+
+    fn left_rows(&mut self, left: Option<Tables>, span: Span) -> Result<Relation> {
+        match left {
+            Some(left) => self.joined(left),
+            None => Ok(self.one_row(span)),
+        }
     }
 
     pub(super) fn derived(&mut self, query: &ast::Query) -> Result<Relation> {
@@ -120,21 +120,6 @@ pub(super) fn check_aliases(left: &[Column], right: &[Column], span: Span) -> Re
             Err(error.help("give each an alias of its own with AS"))
         }
         None => Ok(()),
-    }
-}
-
-/// Whether a join keeps the rows that have no partner, and its condition.
-pub(super) fn join_rule(operator: Option<&JoinOperator>) -> Option<(bool, Option<&ast::Expr>)> {
-    let (outer, constraint) = match operator {
-        None => return Some((false, None)),
-        Some(JoinOperator::CrossJoin(on) | JoinOperator::Join(on) | JoinOperator::Inner(on)) => (false, on),
-        Some(JoinOperator::Left(on) | JoinOperator::LeftOuter(on)) => (true, on),
-        Some(_) => return None,
-    };
-    match constraint {
-        JoinConstraint::None => Some((outer, None)),
-        JoinConstraint::On(condition) => Some((outer, Some(condition))),
-        _ => None,
     }
 }
 
@@ -171,9 +156,10 @@ fn operand(factor: &TableFactor, select: Span) -> Result<Operand<'_>> {
             };
             Ok(Operand(factor, alias.as_ref(), span))
         }
-        TableFactor::Derived { lateral: false, subquery, alias, sample } => {
+        TableFactor::Derived { lateral, subquery, alias, sample } => {
             refuse_foreign(&[(sample.is_some(), "TABLESAMPLE")], query_place(subquery))?;
-            Ok(Operand(Factor::Query(subquery), alias.as_ref(), query_place(subquery)))
+            let factor = if *lateral { Factor::Lateral(subquery) } else { Factor::Query(subquery) };
+            Ok(Operand(factor, alias.as_ref(), query_place(subquery)))
         }
         TableFactor::TableFunction { expr: expr @ ast::Expr::Function(function), alias } => {
             let span = place(expr);
@@ -181,10 +167,13 @@ fn operand(factor: &TableFactor, select: Span) -> Result<Operand<'_>> {
             let name = Name { text: name.into(), span: Span { end: span.end.min(span.start + name.len()), ..span } };
             Ok(Operand(call(name, arguments, false)?, alias.as_ref(), span))
         }
-        TableFactor::Derived { subquery, .. } => Err(Missing::Lateral.at(query_place(subquery))),
-        TableFactor::Function { name, .. } => {
-            Err(Missing::Lateral.at(last_name(name).map_or(select, |name| name.span)))
-        }
+
+        TableFactor::Function { name, args, with_ordinality, alias, lateral: _ } => match last_name(name) {
+            Some(function @ Name { span, .. }) if function.text.eq_ignore_ascii_case("UNNEST") => {
+                Ok(Operand(call(function, args, *with_ordinality)?, alias.as_ref(), span))
+            }
+            function => Err(Missing::Lateral.at(function.map_or(select, |name| name.span))),
+        },
         TableFactor::NestedJoin { table_with_joins, alias } => {
             Ok(Operand(Factor::Joins(table_with_joins), alias.as_ref(), select))
         }

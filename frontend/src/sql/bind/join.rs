@@ -7,13 +7,12 @@ use fuseline_expr::{CompareOp, Expr, Field, build};
 use fuseline_plan::{Diagnostic, Join, JoinKind, Operation, Side, Span};
 use sqlparser::ast::{self, JoinConstraint, JoinOperator, ObjectName};
 
-use super::scalar::condition;
 use super::scope::Scope;
+use super::subquery::subqueries;
 use super::{Binder, Column, Item, Placed, Relation, Role};
 use crate::Result;
 use crate::catalog::{Name, check_distinct};
 use crate::sql::refusal::{Missing, unsupported};
-use crate::sql::syntax::forms::place;
 use crate::sql::syntax::name_of;
 
 /// The most joins in a job, with those that subqueries and set operations come down to.
@@ -86,6 +85,10 @@ impl Binder<'_> {
         let shared = match constraint {
             JoinConstraint::Using(names) => names.iter().map(|name| column_name(name, span)).collect::<Result<_>>()?,
             JoinConstraint::Natural => common_names(&sides, span),
+            JoinConstraint::On(on) if kind == JoinKind::Inner && !subqueries(on).is_empty() => {
+                let pairs = Tables::Join(Box::new(Joined { kind, sides, terms: Vec::new(), columns, span }));
+                return self.filter_tables(pairs, on, "ON").map(Tables::Rows);
+            }
             _ => {
                 let on = if let JoinConstraint::On(on) = constraint { Some(on) } else { None };
                 let terms = self.join_terms(on, &columns)?;
@@ -97,7 +100,7 @@ impl Binder<'_> {
 
     pub(super) fn join_terms(&self, on: Option<&ast::Expr>, columns: &[Column]) -> Result<Vec<Expr>> {
         let Some(on) = on else { return Ok(Vec::new()) };
-        Ok(condition(self.scalars_over(columns).scalar(on, "ON")?, "ON").at(place(on))?.into_terms())
+        Ok(self.condition(on, columns, "ON")?.into_terms())
     }
 
     pub(super) fn count_join(&mut self, span: Span) -> Result<()> {
@@ -198,7 +201,23 @@ pub(super) fn pair_columns(kind: JoinKind, sides: [&[Column]; 2]) -> Vec<Column>
     columns
 }
 
-pub(super) fn join_kind(operator: Option<&JoinOperator>, span: Span) -> Result<(JoinKind, &JoinConstraint)> {
+/// The kind and the condition of a join whose right side is computed from each left row.
+pub(super) fn dependent_join<'a>(
+    operator: Option<&'a JoinOperator>,
+    with: &str,
+    span: Span,
+) -> Result<(JoinKind, Option<&'a ast::Expr>)> {
+    match join_kind(operator, span)? {
+        (kind @ (JoinKind::Inner | JoinKind::Left), JoinConstraint::None) => Ok((kind, None)),
+        (kind @ (JoinKind::Inner | JoinKind::Left), JoinConstraint::On(on)) => Ok((kind, Some(on))),
+        _ => {
+            let instead = format!("write CROSS JOIN {with}(...), or LEFT JOIN {with}(...) ON TRUE");
+            Err(unsupported(&format!("this kind of join with {with}"), &instead).at(span))
+        }
+    }
+}
+
+fn join_kind(operator: Option<&JoinOperator>, span: Span) -> Result<(JoinKind, &JoinConstraint)> {
     use JoinOperator as Is;
     let (kind, constraint) = match operator {
         None | Some(Is::CrossApply | Is::CrossJoin(JoinConstraint::None)) => {

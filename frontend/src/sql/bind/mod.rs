@@ -7,10 +7,13 @@
 mod aggregate;
 mod call;
 mod frame;
+mod correlation;
+mod filter;
 mod from;
 mod insert;
 mod join;
 mod literal;
+mod marker;
 mod navigation;
 mod order;
 mod over;
@@ -23,6 +26,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod source;
+mod subquery;
 mod unnest;
 mod values;
 mod window;
@@ -37,6 +41,7 @@ pub use self::over::OVER_FUNCTIONS;
 pub use self::relation::{Column, Item, Relation, Role};
 pub use self::scalar::Scalars;
 pub use self::schema::Schema;
+use self::subquery::Surroundings;
 pub use self::window::MAX_LENGTH;
 use crate::{Result, Session};
 
@@ -54,6 +59,9 @@ pub struct Binder<'a> {
     /// How many queries are open.
     depth: usize,
     joins: usize,
+    surroundings: Surroundings,
+    /// The columns of each node, with their roles.
+    described: HashMap<NodeId, Vec<Column>>,
 }
 
 impl<'a> Binder<'a> {
@@ -68,6 +76,8 @@ impl<'a> Binder<'a> {
             local_tables,
             depth: 0,
             joins: 0,
+            surroundings: Surroundings::default(),
+            described: HashMap::new(),
         }
     }
 
@@ -87,16 +97,26 @@ impl<'a> Binder<'a> {
     where
         'a: 's,
     {
-        Scalars::new(&self.session.sources, columns)
+        let mut scalars = Scalars::new(&self.session.sources, columns);
+        scalars.surroundings = self.surroundings.clone();
+        scalars
     }
 
     fn add(&mut self, kind: impl Into<NodeKind>, inputs: Vec<NodeId>, columns: Vec<Column>, span: Span) -> Relation {
         let fields = columns.iter().map(|column| column.field.clone()).collect();
-        Relation { node: self.graph.add(Node::new(kind, inputs, fields, Some(span))), columns }
+        let node = self.graph.add(Node::new(kind, inputs, fields, Some(span)));
+        self.described.insert(node, columns.clone());
+        Relation { node, columns }
+    }
+
+    fn relation_of(&self, node: NodeId) -> Relation {
+        Relation { node, columns: self.described[&node].clone() }
     }
 
     /// Filters and projects. A column that is only passed on keeps its role.
-    fn calc(&mut self, input: &Relation, filter: Option<Expr>, items: Vec<Item>, span: Span) -> Relation {
+    fn calc(&mut self, input: &Relation, mut filter: Option<Expr>, mut items: Vec<Item>, span: Span) -> Relation {
+        let input =
+            &self.attach(input, filter.iter_mut().chain(items.iter_mut().map(|it| &mut it.expr)).collect(), span);
         let columns: Vec<_> = items.iter().map(|item| item.column(&input.columns)).collect();
         let passes_on = |(at, item): (usize, &Item)| item.expr.as_column() == Some(at);
         let same_fields = columns.iter().map(|column| &column.field).eq(&self.graph.nodes[input.node].columns);

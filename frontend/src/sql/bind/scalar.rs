@@ -9,6 +9,7 @@ use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{self, BinaryOperator, CaseWhen, Ident, InTarget};
 
 use super::scope::Scope;
+use super::subquery::{Surroundings, tested_query};
 use super::{Column, Placed, literal};
 use crate::sql::refusal::{Missing, unsupported};
 use crate::sql::syntax::forms::{Form, place};
@@ -28,6 +29,7 @@ pub struct Scalars<'a> {
     /// Present in the clauses that may use OVER.
     pub(super) overs: Option<super::over::Overs>,
     pub(super) aliases: super::order::Aliases,
+    pub(super) surroundings: Surroundings,
     depth: usize,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Scalars<'a> {
             navigation: None,
             overs: None,
             aliases: Default::default(),
+            surroundings: Surroundings::default(),
             depth: 0,
         }
     }
@@ -80,6 +83,8 @@ impl<'a> Scalars<'a> {
             ast::Expr::CompoundIdentifier(path) => self.column(path),
             ast::Expr::Value(value) => literal::plain(value),
             ast::Expr::BinaryOp { left, op, right } => self.binary(expr, left, op, right),
+            ast::Expr::Subquery(query) => self.scalar_subquery(query),
+            _ if let Some(query) = tested_query(expr) => self.test_subquery(expr, query),
             ast::Expr::Function(function) => match Form::of(expr) {
                 Some((form, operands)) => self.form(form, &operands, place(expr)),
                 None => self.call(function, place(expr)),
@@ -103,9 +108,14 @@ impl<'a> Scalars<'a> {
             return Ok(aliased);
         }
         let path = path.iter().map(name_of).collect::<Result<Vec<_>>>()?;
-        let (at, fields) = self.scope.resolve(&path)?;
-        self.mentions.push((at, path[path.len() - fields.len() - 1].span));
-        let column = Expr::column(at, self.scope.columns[at].field.ty.clone());
+        let (column, fields) = match self.outer_column(&path)? {
+            Some(outer) => outer,
+            None => {
+                let (at, fields) = self.scope.resolve(&path)?;
+                self.mentions.push((at, path[path.len() - fields.len() - 1].span));
+                (Expr::column(at, self.scope.columns[at].field.ty.clone()), fields)
+            }
+        };
         fields.iter().try_fold(column, |row, field| build::field(row, &field.text).at(field.span))
     }
 
@@ -211,7 +221,7 @@ impl<'a> Scalars<'a> {
 }
 
 /// The terms of a chain of one operator, found without recursion.
-fn chain<'e>(mut expr: &'e ast::Expr, operator: &BinaryOperator) -> Vec<&'e ast::Expr> {
+pub(super) fn chain<'e>(mut expr: &'e ast::Expr, operator: &BinaryOperator) -> Vec<&'e ast::Expr> {
     let mut terms = Vec::new();
     while let ast::Expr::BinaryOp { left, op, right } = expr
         && op == operator
@@ -237,7 +247,7 @@ fn operate(op: &BinaryOperator, left: Expr, right: Expr) -> Result<Expr> {
     Ok(build::arithmetic(arithmetic, left, right)?)
 }
 
-fn comparison(op: &BinaryOperator) -> Result<CompareOp> {
+pub(super) fn comparison(op: &BinaryOperator) -> Result<CompareOp> {
     let instead = match op {
         BinaryOperator::Eq => return Ok(CompareOp::Equal),
         BinaryOperator::NotEq => return Ok(CompareOp::NotEqual),
@@ -274,8 +284,8 @@ pub(super) fn condition(expr: Expr, clause: &str) -> Result<Expr, TypeError> {
 fn refuse(expr: &ast::Expr) -> Diagnostic {
     use ast::Expr as E;
     match expr {
-        E::Subquery(_) | E::In { target: InTarget::Subquery(_), .. } | E::AnyOp { .. } | E::AllOp { .. } => {
-            Missing::Subquery.into()
+        E::AnyOp { .. } | E::AllOp { .. } => {
+            unsupported("ANY or ALL without a subquery", "write IN with a list of values")
         }
         E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => Missing::GroupingSets.into(),
         E::IsJson { .. } => unsupported("IS JSON", "read the text as a table with 'format' = 'json'"),

@@ -23,6 +23,15 @@ impl<'a> Scope<'a> {
         Self { columns, by_name, qualifiers: columns.iter().filter_map(|column| column.qualifier.as_deref()).collect() }
     }
 
+    /// Whether a dotted name starts with one of its tables.
+    pub fn has_table(&self, path: &[Name]) -> bool {
+        path.len() > 1 && self.qualifiers.contains(path[0].text.as_str())
+    }
+
+    pub fn has_column(&self, path: &[Name]) -> bool {
+        path.first().is_some_and(|name| self.by_name.contains_key(name.text.as_str()))
+    }
+
     /// The column that a dotted name starts with, and the fields that follow it.
     pub fn resolve<'n>(&self, path: &'n [Name]) -> Result<(usize, &'n [Name])> {
         let is_table = |name: &Name| self.qualifiers.contains(name.text.as_str());

@@ -45,7 +45,9 @@ impl Binder<'_> {
         let query = syntax::query(&self.session.sources, view.query)?;
         self.open_views.push(view.name.text.clone());
         let outer_tables = std::mem::take(&mut self.local_tables);
+        let enclosing = std::mem::take(&mut self.surroundings.enclosing);
         let rows = self.query(&query)?;
+        self.surroundings.enclosing = enclosing;
         self.local_tables = outer_tables;
         self.open_views.pop();
         rows.named(&view.name, &view.columns)

@@ -1,13 +1,12 @@
 //! Binds UNNEST.
 
 use fuseline_expr::{Field, Type, TypeKind, Value};
-use fuseline_plan::{Diagnostic, Operation, Span, Unnest};
+use fuseline_plan::{Diagnostic, JoinKind, Operation, Span, Unnest};
 use sqlparser::ast::{self, JoinOperator};
 
-use super::from::join_rule;
+use super::join::dependent_join;
 use super::relation::rename;
-use super::scalar::condition;
-use super::{Binder, Column, Placed, Relation};
+use super::{Binder, Column, Relation};
 use crate::Result;
 use crate::catalog::Name;
 use crate::sql::refusal::unsupported;
@@ -27,9 +26,7 @@ impl Binder<'_> {
         operator: Option<&JoinOperator>,
         span: Span,
     ) -> Result<Relation> {
-        let refused =
-            |what| unsupported(what, "write CROSS JOIN UNNEST(...), or LEFT JOIN UNNEST(...) ON TRUE").at(span);
-        let (outer, on) = join_rule(operator).ok_or_else(|| refused("this kind of join with UNNEST"))?;
+        let (outer, on) = dependent_join(operator, "UNNEST", span).map(|(kind, on)| (kind == JoinKind::Left, on))?;
         let collection = self.scalars(left).scalar(call.collection, "UNNEST")?;
         let item = item_type(&collection.ty).map_err(|error| error.at(place(call.collection)))?;
         let spread = matches!(item.kind, TypeKind::Row(_));
@@ -44,10 +41,13 @@ impl Binder<'_> {
         let mut rows =
             self.add(Operation::Unnest(unnest), vec![left.node], [left.columns.clone(), added].concat(), span);
         if let Some(on) = on {
-            let filter = condition(self.scalars(&rows).scalar(on, "ON")?, "ON").at(place(on))?;
+            let filter = self.condition(on, &rows.columns, "ON")?;
             match filter.as_literal() {
                 Some(Value::Bool(true)) => {}
-                _ if outer => return Err(refused("LEFT JOIN UNNEST with a condition").at(place(on))),
+                _ if outer => {
+                    let instead = "write CROSS JOIN UNNEST(...), or LEFT JOIN UNNEST(...) ON TRUE";
+                    return Err(unsupported("LEFT JOIN UNNEST with a condition", instead).at(place(on)));
+                }
                 _ => rows.node = self.calc(&rows, Some(filter), rows.items(span), span).node,
             }
         }

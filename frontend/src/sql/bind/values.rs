@@ -4,7 +4,7 @@ use fuseline_expr::{Context, Expr, Field, TypeKind, Value, Zone, build, fold};
 use fuseline_plan::{Diagnostic, NodeKind, Operation, Span};
 use sqlparser::ast::Values;
 
-use super::{Binder, Column, Item, Placed, Relation, Scalars, columns_counted};
+use super::{Binder, Column, Item, Placed, Relation, columns_counted};
 use crate::Result;
 use crate::sql::syntax::forms::place;
 use crate::sql::syntax::span_of;
@@ -55,7 +55,7 @@ impl Binder<'_> {
     }
 
     fn typed_rows(&self, values: &Values) -> Result<Vec<Vec<Item>>> {
-        let mut scalars = Scalars::new(&self.session.sources, &[]);
+        let mut scalars = self.scalars_over(&[]);
         let width = values.rows.first().map_or(0, |row| row.content.len());
         let mut rows = Vec::new();
         for row in &values.rows {

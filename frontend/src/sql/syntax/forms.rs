@@ -41,10 +41,12 @@ pub enum Form {
     Symmetric,
     /// (compound identifier [, hint]): `TABLE t` as an argument.
     Table,
+    /// (subquery)
+    Exists,
 }
 
 impl Form {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 13] = [
         Self::Parentheses,
         Self::Not,
         Self::Minus,
@@ -57,6 +59,7 @@ impl Form {
         Self::TypedLiteral,
         Self::Symmetric,
         Self::Table,
+        Self::Exists,
     ];
 
     pub fn with(self, operands: Vec<Expr>, span: Span) -> Expr {
@@ -124,7 +127,7 @@ pub fn place(expr: &Expr) -> Span {
 }
 
 /// The first and the last operand of an infix or postfix operator.
-fn outer_operands(expr: &Expr) -> Option<[&Expr; 2]> {
+pub fn outer_operands(expr: &Expr) -> Option<[&Expr; 2]> {
     Some(match expr {
         Expr::BinaryOp { left, right, .. }
         | Expr::AnyOp { left, right, .. }

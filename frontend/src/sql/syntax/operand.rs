@@ -93,7 +93,7 @@ impl Reader<'_, '_> {
             ("SYMMETRIC", _) if after_between => self.prefixed(Form::Symmetric, Precedence::Between, start),
             ("ASYMMETRIC", _) if after_between => self.prefixed(Form::Parentheses, Precedence::Between, start),
             ("CASE", _) => self.case(),
-            ("EXISTS", Token::LParen) => Err(Missing::Subquery.at(start)),
+            ("EXISTS", Token::LParen) => self.exists(start),
             ("TABLE", Token::Word(_) | Token::LParen) => self.table_argument(start),
             ("INTERVAL", Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) => {
                 self.interval(start)
@@ -110,6 +110,14 @@ impl Reader<'_, '_> {
             }
             _ => self.column_reference(start),
         }
+    }
+
+    fn exists(&mut self, start: Span) -> Result<Expr> {
+        self.advance();
+        self.advance();
+        let query = self.query()?;
+        self.expect_token(Token::RParen)?;
+        Ok(Form::Exists.with(vec![Expr::Subquery(query)], self.since(start)))
     }
 
     fn column_reference(&mut self, start: Span) -> Result<Expr> {

@@ -54,12 +54,11 @@ fn a_wrong_name_or_type_has_its_place_and_remedy() {
 fn what_is_missing_is_refused_by_name() {
     check(&[
         ("SELECT * FROM t JOIN plain", "[plain] this join has no condition"),
-        ("SELECT id IN (SELECT 1) FROM t", "a subquery in an expression is not supported"),
+        ("SELECT id IN (SELECT 1, 2) FROM t", "this subquery has 2 columns, but must have 1"),
         ("SELECT * FROM t, t", "[t] FROM has two tables with the name `t`"),
         ("SELECT id FROM t GROUP BY ROLLUP (id)", "ROLLUP"),
         ("SELECT 1 FROM t GROUP BY TUMBLE(ts, INTERVAL '1' DAY)", "the group window function TUMBLE"),
         ("SELECT * FROM SESSION(TABLE t, DESCRIPTOR(ts), INTERVAL '1' DAY)", "a SESSION window is not supported"),
-        ("SELECT * FROM t MATCH_RECOGNIZE (PATTERN (A))", "MATCH_RECOGNIZE is not supported"),
         ("SELECT MAX(id ORDER BY -id) FROM t", "a clause among the arguments of a call is not supported"),
         ("SELECT TOP 1 id FROM t", "TOP is not part of Flink SQL"),
         ("SELECT id FROM t FOR UPDATE", "FOR UPDATE"),

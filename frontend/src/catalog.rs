@@ -1,5 +1,7 @@
 //! The tables and views that a session has declared.
 
+mod databases;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 
@@ -7,10 +9,9 @@ use fuseline_expr::Type;
 use fuseline_expr::spelling::nearest;
 use fuseline_plan::{Diagnostic, Span};
 
+use self::databases::Databases;
+pub use self::databases::{Database, ObjectId, Organize, Path};
 use crate::Result;
-
-pub const CATALOG: &str = "default_catalog";
-pub const DATABASE: &str = "default_database";
 
 /// A name, and where it was written.
 #[derive(Clone, Debug)]
@@ -63,13 +64,17 @@ pub struct WatermarkDefinition {
     pub expr: Span,
 }
 
+#[derive(Clone)]
 pub struct View {
     pub name: Name,
     /// Empty if the query names the columns.
     pub columns: Vec<Name>,
     pub query: Span,
+    /// Where the names in its query are looked up.
+    pub home: Database,
 }
 
+#[derive(Clone)]
 pub enum Object {
     Table(TableDefinition),
     View(View),
@@ -90,8 +95,9 @@ pub enum Lifetime {
 
 #[derive(Default)]
 pub struct Catalog {
-    permanent: BTreeMap<String, Object>,
-    temporary: BTreeMap<String, Object>,
+    databases: Databases,
+    permanent: BTreeMap<ObjectId, Object>,
+    temporary: BTreeMap<ObjectId, Object>,
 }
 
 impl Name {
@@ -133,10 +139,10 @@ impl TableDefinition {
 }
 
 impl Object {
-    fn name(&self) -> &Name {
+    pub fn rename(&mut self, name: Name) {
         match self {
-            Self::Table(table) => &table.name,
-            Self::View(view) => &view.name,
+            Self::Table(table) => table.name = name,
+            Self::View(view) => view.name = name,
         }
     }
 
@@ -161,82 +167,105 @@ fn drop_statement(kind: Kind, lifetime: Lifetime) -> String {
 }
 
 impl Catalog {
-    fn shelf(&mut self, lifetime: Lifetime) -> &mut BTreeMap<String, Object> {
+    fn shelf(&mut self, lifetime: Lifetime) -> &mut BTreeMap<ObjectId, Object> {
         match lifetime {
             Lifetime::Permanent => &mut self.permanent,
             Lifetime::Temporary => &mut self.temporary,
         }
     }
 
-    fn visible(&self, name: &str) -> Option<(&Object, Lifetime)> {
-        let temporary = self.temporary.get(name).map(|object| (object, Lifetime::Temporary));
-        temporary.or_else(|| self.permanent.get(name).map(|object| (object, Lifetime::Permanent)))
+    pub fn visible(&self, id: &ObjectId) -> Option<(&Object, Lifetime)> {
+        let temporary = self.temporary.get(id).map(|object| (object, Lifetime::Temporary));
+        temporary.or_else(|| self.permanent.get(id).map(|object| (object, Lifetime::Permanent)))
     }
 
     /// In alphabetical order.
-    pub fn names(&self) -> BTreeSet<&str> {
-        self.permanent.keys().chain(self.temporary.keys()).map(String::as_str).collect()
+    pub fn names(&self, database: &Database) -> BTreeSet<&str> {
+        let ids = self.permanent.keys().chain(self.temporary.keys());
+        ids.filter(|id| id.database == *database).map(|id| id.name.as_str()).collect()
     }
 
-    pub fn get(&self, name: &str) -> Option<&Object> {
-        self.visible(name).map(|(object, _)| object)
+    pub fn get(&self, id: &ObjectId) -> Option<&Object> {
+        self.visible(id).map(|(object, _)| object)
     }
 
-    pub fn find(&self, name: &Name) -> Result<&Object> {
-        self.get(&name.text).ok_or_else(|| self.unknown(name, []))
+    pub fn find(&self, path: &Path) -> Result<&Object> {
+        let id = self.identify(path)?;
+        self.get(&id).ok_or_else(|| self.unknown(path, &id, []))
     }
 
     /// The error for a name that is neither here nor among the `local` ones.
-    pub fn unknown<'a>(&'a self, name: &Name, local: impl IntoIterator<Item = &'a str>) -> Diagnostic {
-        let error = name.unknown("table", local.into_iter().chain(self.names()));
-        if error.help.is_some() { error } else { error.help("declare it first, with CREATE TABLE") }
+    pub fn unknown<'a>(&'a self, name: &Name, id: &ObjectId, local: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+        let error = name.unknown("table", local.into_iter().chain(self.names(&id.database)));
+        match self.permanent.keys().chain(self.temporary.keys()).find(|other| other.name == id.name) {
+            Some(ObjectId { database: Database { catalog, name: database }, name }) => {
+                error.help(format!("did you mean `{catalog}`.`{database}`.`{name}`?"))
+            }
+            None if error.help.is_some() => error,
+            None => error.help("declare it first, with CREATE TABLE"),
+        }
     }
 
     /// Finds a table where a view will not do.
-    pub fn table(&self, name: &Name) -> Result<&TableDefinition> {
-        match self.find(name)? {
+    pub fn table(&self, path: &Path) -> Result<&TableDefinition> {
+        match self.find(path)? {
             Object::Table(table) => Ok(table),
-            Object::View(_) => {
-                let error = Diagnostic::new(format!("`{}` is a view, and a table is needed here", name.text));
-                Err(error.at(name.span).help("name a table that CREATE TABLE declared"))
-            }
+            Object::View(_) => Err(wrong_kind(path, Kind::Table)),
         }
     }
 
-    pub fn holds(&self, name: &str, lifetime: Lifetime) -> bool {
-        if lifetime == Lifetime::Temporary { &self.temporary } else { &self.permanent }.contains_key(name)
-    }
-
-    pub fn add(&mut self, object: Object, lifetime: Lifetime) -> Result<()> {
-        let name = object.name().clone();
-        if let Some(kind) = self.shelf(lifetime).get(&name.text).map(Object::kind) {
-            let error = Diagnostic::new(format!("the {kind} `{}` already exists", name.text)).at(name.span);
-            return Err(error.help(format!("use IF NOT EXISTS, or {} first", drop_statement(kind, lifetime))));
+    pub fn view(&self, path: &Path) -> Result<&View> {
+        match self.find(path)? {
+            Object::View(view) => Ok(view),
+            Object::Table(_) => Err(wrong_kind(path, Kind::View)),
         }
-        self.shelf(lifetime).insert(name.text, object);
-        Ok(())
     }
 
-    pub fn remove(&mut self, name: &Name, kind: Kind, lifetime: Lifetime, if_exists: bool) -> Result<()> {
-        match self.visible(&name.text).map(|(object, lifetime)| (object.kind(), lifetime)) {
+    pub fn held(&self, id: &ObjectId, lifetime: Lifetime) -> Option<Kind> {
+        if lifetime == Lifetime::Temporary { &self.temporary } else { &self.permanent }.get(id).map(Object::kind)
+    }
+
+    pub fn check_free(&self, name: &Name, id: &ObjectId, lifetime: Lifetime) -> Result<()> {
+        let Some(kind) = self.held(id, lifetime) else { return Ok(()) };
+        let error = Diagnostic::new(format!("the {kind} `{}` already exists", name.text)).at(name.span);
+        Err(error.help(format!("use IF NOT EXISTS, or {} first", drop_statement(kind, lifetime))))
+    }
+
+    /// Adds an object, or replaces the one that is there.
+    pub fn put(&mut self, id: ObjectId, object: Object, lifetime: Lifetime) {
+        self.shelf(lifetime).insert(id, object);
+    }
+
+    pub fn remove(&mut self, path: &Path, kind: Kind, lifetime: Lifetime, if_exists: bool) -> Result<()> {
+        let id = match self.identify(path) {
+            Err(_) if if_exists => return Ok(()),
+            id => id?,
+        };
+        match self.visible(&id).map(|(object, lifetime)| (object.kind(), lifetime)) {
             Some(found) if found == (kind, lifetime) => {
-                self.shelf(lifetime).remove(&name.text);
+                self.shelf(lifetime).remove(&id);
                 Ok(())
             }
             None | Some((_, Lifetime::Permanent)) if if_exists => Ok(()),
-            None => Err(name.unknown(&kind.to_string(), self.names())),
+            None => Err(path.unknown(&kind.to_string(), self.names(&id.database))),
             Some((found, found_lifetime)) => {
                 let which = if found_lifetime == Lifetime::Temporary { "temporary" } else { "permanent" };
-                let error = Diagnostic::new(format!("`{}` is a {which} {found}", name.text)).at(name.span);
+                let error = Diagnostic::new(format!("`{}` is a {which} {found}", path.text)).at(path.span);
                 Err(error.help(format!("use {}", drop_statement(found, found_lifetime))))
             }
         }
     }
 
     /// Drops whatever the name stands for.
-    pub fn forget(&mut self, name: &str) {
-        if self.temporary.remove(name).is_none() {
-            self.permanent.remove(name);
+    pub fn forget(&mut self, id: &ObjectId) {
+        if self.temporary.remove(id).is_none() {
+            self.permanent.remove(id);
         }
     }
+}
+
+fn wrong_kind(name: &Name, needed: Kind) -> Diagnostic {
+    let found = if needed == Kind::Table { Kind::View } else { Kind::Table };
+    let error = Diagnostic::new(format!("`{}` is a {found}, and a {needed} is needed here", name.text));
+    error.at(name.span).help(format!("name a {needed} that CREATE {} declared", needed.to_string().to_uppercase()))
 }

@@ -11,6 +11,7 @@ mod sql;
 #[cfg(test)]
 mod testing;
 
+pub use catalog::ObjectId;
 pub use secrets::mask_secrets;
 pub use session::{Action, Job, JobCommand, Language, Script, Session};
 pub use settings::{ALLOW_MISMATCH, Drill, RESTORE_PATH, Settings};

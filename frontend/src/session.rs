@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fuseline_plan::{Connectors, Diagnostic, ExplainDetail, JobSettings, LogicalGraph, Span};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, ObjectId};
 use crate::flow::{FlowScript, Streams};
 use crate::sql::Tokens;
 use crate::{Result, Settings, Sources};
@@ -62,7 +62,7 @@ pub struct Job {
     pub graph: LogicalGraph,
     pub settings: JobSettings,
     /// The table of a CREATE TABLE AS. If the job fails, pass it to [`Session::forget_table`].
-    pub creates: Option<String>,
+    pub creates: Option<ObjectId>,
 }
 
 impl Language {
@@ -127,8 +127,8 @@ impl Session {
         Ok(None)
     }
 
-    pub fn forget_table(&mut self, name: &str) {
-        self.catalog.forget(name);
+    pub fn forget_table(&mut self, table: &ObjectId) {
+        self.catalog.forget(table);
     }
 
     pub(crate) fn job(&self, graph: LogicalGraph) -> Job {

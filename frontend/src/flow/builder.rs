@@ -85,7 +85,7 @@ impl Builder<'_> {
         if call.arguments.is_none() && !vocabulary::has(&SOURCES, call) {
             let error = name.unknown("stream", self.named.keys().map(String::as_str));
             return Err(match error.help {
-                _ if self.session.catalog.get(&name.text).is_some() => {
+                _ if self.session.catalog.find(&name.clone().into()).is_ok() => {
                     error.help(format!("read the table with from({})", name.text))
                 }
                 None => error.help("name it first with `let`, or start from a source"),

@@ -58,13 +58,13 @@ impl Builder<'_> {
     }
 
     pub fn read_table(&mut self, name: &Name) -> Result<Stream> {
-        let rows = Binder::new(self.session, self.graph).source(name)?;
+        let rows = Binder::new(self.session, self.graph).source(&name.clone().into())?;
         let watermarked = rows.columns.iter().position(|column| column.role.outside_window() == Role::EventTime);
         Ok(Stream::new(rows.node, rows.fields_named_apart(), watermarked.map_or(Time::Processing, Time::Event)))
     }
 
     pub fn write_table(&mut self, name: &Name, input: &Stream) -> Result<NodeId> {
         let rows = Relation { node: input.node, columns: input.columns.iter().cloned().map(Column::plain).collect() };
-        Binder::new(self.session, self.graph).sink(name, &rows)
+        Binder::new(self.session, self.graph).sink(&name.clone().into(), &rows)
     }
 }

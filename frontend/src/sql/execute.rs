@@ -2,14 +2,12 @@
 
 use std::collections::VecDeque;
 
-use fuseline_plan::{LogicalGraph, Span};
-use sqlparser::ast::Query;
+use fuseline_plan::{Diagnostic, LogicalGraph, Span};
 
 use super::bind::Schema;
-use super::refusal::unsupported;
-use super::syntax::{self, CreateTable, Creation, Statement, Work};
+use super::syntax::{self, CreateTable, CreateView, Creation, Replace, Statement, Work};
 use super::{Binder, Tokens, like};
-use crate::catalog::{ColumnDefinition, ColumnKind, Name, Object, Setting, TableDefinition, View};
+use crate::catalog::{Kind, Lifetime, Object, ObjectId, Path, Setting, TableDefinition, View};
 use crate::{Action, Job, Result, Session};
 
 impl Session {
@@ -29,10 +27,10 @@ impl Session {
             }
             Statement::Set(setting) => self.set(&setting)?,
             Statement::Reset(key) => self.settings.reset(key.as_deref()),
-            Statement::Use => {}
+            Statement::Alter(alter) => self.alter(*alter)?,
+            Statement::Organize(command) => self.catalog.organize(command)?,
             Statement::Jobs(command) => return Ok(Some(Action::Jobs(command))),
-            Statement::Show(listing) => return Ok(Some(self.show(listing))),
-            Statement::Describe(name) => return self.describe(&name).map(Some),
+            Statement::Show(listing, filter) => return self.show(listing, filter).map(Some),
             Statement::Explain(detail, work) => return Ok(Some(Action::Explain(self.prepare(work)?.0, detail))),
             Statement::Run(work) => return self.run(work).map(|job| Some(Action::Run(job))),
         }
@@ -45,43 +43,60 @@ impl Session {
         Ok(())
     }
 
-    fn is_already_there(&self, creation: Creation, name: &Name) -> bool {
-        creation.if_not_exists && self.catalog.holds(&name.text, creation.lifetime)
+    /// The full name of a new table or view. None if the statement leaves an old one in its place.
+    fn claim(&self, path: &Path, kind: Kind, creation: Creation, replace: Replace) -> Result<Option<ObjectId>> {
+        let id = self.catalog.identify(path)?;
+        match self.catalog.held(&id, creation.lifetime) {
+            Some(_) if creation.if_not_exists => return Ok(None),
+            Some(old) if old == kind && replace != Replace::Never => {}
+            None if replace == Replace::Always => {
+                let error = Diagnostic::new(format!("there is no {kind} `{}` to replace", path.text));
+                return Err(error.at(path.span).help("write CREATE OR REPLACE"));
+            }
+            _ => self.catalog.check_free(path, &id, creation.lifetime)?,
+        }
+        Ok(Some(id))
     }
 
-    fn create_table(&mut self, creation: Creation, CreateTable { mut definition, like }: CreateTable) -> Result<()> {
+    fn create_table(&mut self, creation: Creation, table: CreateTable) -> Result<()> {
+        let CreateTable { path, replace, mut definition, like, .. } = table;
         if let Some(like) = like {
             definition = like::merge(self.catalog.table(&like.table)?, definition, &like)?;
         }
         Schema::of(&definition, &self.sources)?;
-        if self.is_already_there(creation, &definition.name) {
-            return Ok(());
+        if let Some(id) = self.claim(&path, Kind::Table, creation, replace)? {
+            self.catalog.put(id, Object::Table(definition), creation.lifetime);
         }
-        self.catalog.add(Object::Table(definition), creation.lifetime)
+        Ok(())
     }
 
-    fn create_view(&mut self, creation: Creation, view: View) -> Result<()> {
-        Binder::for_definitions(self, &mut LogicalGraph::default()).view(&view)?;
-        if self.is_already_there(creation, &view.name) {
-            return Ok(());
+    fn create_view(&mut self, creation: Creation, view: CreateView) -> Result<()> {
+        let CreateView { path, columns, query, replace } = view;
+        let view = View { name: path.name.clone(), columns, query, home: self.catalog.current_database().clone() };
+        if let Some(id) = self.claim(&path, Kind::View, creation, replace)? {
+            self.check_view(&view, &id)?;
+            self.catalog.put(id, Object::View(view), creation.lifetime);
         }
-        self.catalog.add(Object::View(view), creation.lifetime)
+        Ok(())
+    }
+
+    pub(super) fn check_view(&self, view: &View, id: &ObjectId) -> Result<()> {
+        Binder::for_definitions(self, &mut LogicalGraph::default()).view(view, id).map(drop)
     }
 
     /// Binds a job. For a CREATE TABLE AS, also gives the table, which is not yet in the catalog.
-    fn prepare(&self, work: Work) -> Result<(Job, Option<(TableDefinition, Creation)>)> {
+    fn prepare(&self, work: Work) -> Result<(Job, Option<(ObjectId, TableDefinition, Lifetime)>)> {
         let mut graph = LogicalGraph::default();
         let mut binder = Binder::new(self, &mut graph);
         let mut created = None;
         match work {
             Work::Query(query) => binder.collect(&query)?,
             Work::Inserts(inserts) => inserts.iter().try_for_each(|insert| binder.insert(insert))?,
-            Work::CreateAs(creation, table, query) if self.is_already_there(creation, &table.definition.name) => {
-                let rows = binder.query(&query)?;
-                binder.sink(&table.definition.name, &rows)?;
-            }
             Work::CreateAs(creation, table, query) => {
-                created = Some((create_as(&mut binder, *table, &query)?, creation))
+                match self.claim(&table.path, Kind::Table, creation, table.replace)? {
+                    Some(id) => created = Some((id, binder.create_as(*table, &query)?, creation.lifetime)),
+                    None => binder.query(&query).and_then(|rows| binder.sink(&table.path, &rows)).map(drop)?,
+                }
             }
         }
         Ok((self.job(graph), created))
@@ -89,26 +104,10 @@ impl Session {
 
     fn run(&mut self, work: Work) -> Result<Job> {
         let (mut job, created) = self.prepare(work)?;
-        if let Some((table, creation)) = created {
-            job.creates = Some(table.name.text.clone());
-            self.catalog.add(Object::Table(table), creation.lifetime)?;
+        if let Some((id, table, lifetime)) = created {
+            job.creates = Some(id.clone());
+            self.catalog.put(id, Object::Table(table), lifetime);
         }
         Ok(job)
     }
-}
-
-fn create_as(binder: &mut Binder, table: CreateTable, query: &Query) -> Result<TableDefinition> {
-    let CreateTable { mut definition, like } = table;
-    let span = definition.name.span;
-    if like.is_some() || !definition.columns.is_empty() {
-        let what = "CREATE TABLE AS with columns of its own, or with LIKE,";
-        return Err(unsupported(what, "CREATE the TABLE first, and then INSERT INTO it").at(span));
-    }
-    let rows = binder.query(query)?;
-    for field in rows.fields_named_apart() {
-        let name = Name { text: field.name, span };
-        definition.columns.push(ColumnDefinition { name, kind: ColumnKind::Physical(field.ty) });
-    }
-    binder.write_all(&definition, &rows, span)?;
-    Ok(definition)
 }

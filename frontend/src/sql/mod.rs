@@ -1,5 +1,6 @@
 //! Flink SQL: `syntax` parses it, `bind` turns queries into graphs, and `execute` carries out statements.
 
+mod alter;
 mod bind;
 mod execute;
 mod fragment;

@@ -1,41 +1,110 @@
 //! SHOW and DESCRIBE.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fuseline_expr::functions;
 use fuseline_plan::LogicalGraph;
 
 use super::bind::{AGGREGATES, OVER_FUNCTIONS};
-use super::syntax::Listing;
+use super::syntax::{Listing, NameFilter};
 use super::{Binder, Column, Role};
-use crate::catalog::{ColumnKind, Name, Object, TableDefinition};
-use crate::{Action, Result, Session};
+use crate::catalog::{ColumnDefinition, ColumnKind, Kind, Name, Object, ObjectId, Path, TableDefinition};
+use crate::secrets::{MASK, is_secret};
+use crate::{Action, Result, Session, mask_secrets};
 
-fn table(columns: &[&str], rows: Vec<Vec<Option<String>>>) -> Action {
-    Action::Show { columns: columns.iter().map(|name| name.to_string()).collect(), rows }
+/// Headings and rows.
+type Shown = (Vec<&'static str>, Vec<Vec<Option<String>>>);
+
+fn list<'a>(heading: &'static str, names: impl IntoIterator<Item = &'a str>) -> Shown {
+    (vec![heading], BTreeSet::from_iter(names).into_iter().map(|name| vec![Some(name.to_owned())]).collect())
 }
 
-fn list(heading: &str, names: BTreeSet<&str>) -> Action {
-    table(&[heading], names.into_iter().map(|name| vec![Some(name.to_owned())]).collect())
+fn quoted(text: &str, quote: &str) -> String {
+    format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
+}
+
+fn quoted_names(names: &[Name]) -> String {
+    names.iter().map(|name| quoted(&name.text, "`")).collect::<Vec<_>>().join(", ")
 }
 
 impl Session {
-    pub(super) fn show(&self, listing: Listing) -> Action {
-        let is_view = |name: &&str| matches!(self.catalog.get(name), Some(Object::View(_)));
-        match listing {
-            Listing::Tables => list("table name", self.catalog.names()),
-            Listing::Views => list("view name", self.catalog.names().into_iter().filter(is_view).collect()),
-            Listing::Functions => {
-                list("function name", functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS).collect())
+    pub(super) fn show(&self, listing: Listing, filter: Option<NameFilter>) -> Result<Action> {
+        let (catalog, current) = (&self.catalog, self.catalog.current_database());
+        let (columns, mut rows) = match listing {
+            Listing::Catalogs => list("catalog name", catalog.catalog_names()),
+            Listing::Databases(of) => {
+                list("database name", catalog.database_names(catalog.catalog(of.as_ref(), current)?))
             }
+            Listing::CurrentCatalog => list("current catalog name", [current.catalog.as_str()]),
+            Listing::CurrentDatabase => list("current database name", [current.name.as_str()]),
+            Listing::Tables(of) => list("table name", catalog.names(&catalog.database(&of, current)?)),
+            Listing::Views(of) => {
+                let database = catalog.database(&of, current)?;
+                let id = |name: &str| ObjectId { database: database.clone(), name: name.into() };
+                let is_view = |name: &&str| matches!(catalog.get(&id(name)), Some(Object::View(_)));
+                list("view name", catalog.names(&database).into_iter().filter(is_view))
+            }
+            Listing::Functions => list("function name", functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS)),
             Listing::Settings => {
                 let rows = self.settings.entries().into_iter().map(|(key, value)| vec![Some(key), Some(value)]);
-                table(&["key", "value"], rows.collect())
+                (vec!["key", "value"], rows.collect())
             }
+            Listing::Columns(path) => self.describe(&path)?,
+            Listing::Definition(kind, path) => list("result", [self.definition(kind, &path)?.as_str()]),
+        };
+        rows.retain(|row| filter.as_ref().zip(row[0].as_ref()).is_none_or(|(filter, name)| filter.keeps(name)));
+        Ok(Action::Show { columns: columns.into_iter().map(String::from).collect(), rows })
+    }
+
+    /// The statement that would declare a table or view again, but for its secrets.
+    fn definition(&self, kind: Kind, path: &Path) -> Result<String> {
+        let ObjectId { database, name } = self.catalog.identify(path)?;
+        let name = [database.catalog, database.name, name].map(|part| quoted(&part, "`")).join(".");
+        if kind == Kind::View {
+            let view = self.catalog.view(path)?;
+            let columns =
+                if view.columns.is_empty() { "".into() } else { format!(" ({})", quoted_names(&view.columns)) };
+            return Ok(format!("CREATE VIEW {name}{columns} AS\n{}", mask_secrets(self.sources.text(view.query))));
+        }
+        let table = self.catalog.table(path)?;
+        let mut elements: Vec<_> = table.columns.iter().map(|column| self.column_definition(column)).collect();
+        elements.extend(table.watermark.iter().map(|watermark| {
+            format!("WATERMARK FOR {} AS {}", quoted(&watermark.column.text, "`"), self.sources.text(watermark.expr))
+        }));
+        if !table.primary_key.is_empty() {
+            elements.push(format!("PRIMARY KEY ({}) NOT ENFORCED", quoted_names(&table.primary_key)));
+        }
+        let mut text = format!("CREATE TABLE {name} (\n  {}\n)", elements.join(",\n  "));
+        if !table.partitioned_by.is_empty() {
+            text += &format!("\nPARTITIONED BY ({})", quoted_names(&table.partitioned_by));
+        }
+        let options: BTreeMap<_, _> = table.options.iter().map(|option| (&option.key, &option.value)).collect();
+        let option = |(key, value): (&String, &String)| {
+            format!("\n  {} = {}", quoted(key, "'"), quoted(if is_secret(key) { MASK } else { value }, "'"))
+        };
+        Ok(format!("{text}\nWITH ({}\n)", options.into_iter().map(option).collect::<Vec<_>>().join(",")))
+    }
+
+    fn column_definition(&self, column: &ColumnDefinition) -> String {
+        let ty = match &column.kind {
+            ColumnKind::Physical(ty) | ColumnKind::Metadata { ty, .. } => Some(ty.to_string()),
+            ColumnKind::Computed(_) => None,
+        };
+        let parts = [Some(quoted(&column.name.text, "`")), ty, self.extras(column)];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    }
+
+    fn extras(&self, column: &ColumnDefinition) -> Option<String> {
+        match &column.kind {
+            ColumnKind::Physical(_) => None,
+            ColumnKind::Metadata { key, is_virtual, .. } => {
+                Some(format!("METADATA FROM {}{}", quoted(key, "'"), if *is_virtual { " VIRTUAL" } else { "" }))
+            }
+            ColumnKind::Computed(span) => Some(format!("AS {}", self.sources.text(*span))),
         }
     }
 
-    pub(super) fn describe(&self, name: &Name) -> Result<Action> {
+    fn describe(&self, name: &Path) -> Result<Shown> {
         let relation = Binder::for_definitions(self, &mut LogicalGraph::default()).source(name)?;
         let definition = self.catalog.table(name).ok();
         let row = |(at, column): (usize, &Column)| {
@@ -51,24 +120,17 @@ impl Session {
             basics.map(Some).into_iter().chain(declared).collect()
         };
         let rows = relation.columns.iter().enumerate().map(row).collect();
-        Ok(table(&["name", "type", "null", "key", "extras", "watermark"], rows))
+        Ok((vec!["name", "type", "null", "key", "extras", "watermark"], rows))
     }
 
     /// The key, the extras and the watermark of a column.
     fn declarations(&self, table: &TableDefinition, at: usize) -> [Option<String>; 3] {
         let column = &table.columns[at];
         let key: Vec<_> = table.primary_key.iter().map(|name| name.text.as_str()).collect();
-        let extras = match &column.kind {
-            ColumnKind::Physical(_) => None,
-            ColumnKind::Metadata { key, is_virtual, .. } => {
-                Some(format!("METADATA FROM '{key}'{}", if *is_virtual { " VIRTUAL" } else { "" }))
-            }
-            ColumnKind::Computed(span) => Some(format!("AS {}", self.sources.text(*span))),
-        };
         let watermark = table.watermark.as_ref().filter(|watermark| watermark.column.text == column.name.text);
         [
             key.contains(&column.name.text.as_str()).then(|| format!("PRI({})", key.join(", "))),
-            extras,
+            self.extras(column),
             watermark.map(|watermark| self.sources.text(watermark.expr).to_owned()),
         ]
     }

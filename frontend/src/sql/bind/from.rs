@@ -12,7 +12,7 @@ use super::join::Tables;
 use super::unnest::UnnestCall;
 use super::{Binder, Column, Relation};
 use crate::Result;
-use crate::catalog::Name;
+use crate::catalog::{Name, Path};
 use crate::sql::refusal::{Missing, refuse_foreign};
 use crate::sql::syntax::forms::{place, positional, query_place};
 use crate::sql::syntax::{name_of, object_name, span_of, stood_in_for};
@@ -20,7 +20,7 @@ use crate::sql::syntax::{name_of, object_name, span_of, stood_in_for};
 /// One operand of FROM or of a join.
 enum Factor<'a> {
     Table {
-        name: Name,
+        name: Path,
         hint: Option<Span>,
     },
     Query(&'a ast::Query),
@@ -218,7 +218,7 @@ fn last_name(name: &ObjectName) -> Option<Name> {
     name.0.last()?.as_ident().map(|last| Name { text: last.value.clone(), span: span_of(last.span) })
 }
 
-pub(super) fn table_name(name: &ObjectName) -> Result<Name> {
+fn table_name(name: &ObjectName) -> Result<Path> {
     object_name(name.0.iter().filter_map(|part| part.as_ident()))
 }
 

@@ -6,20 +6,16 @@ use fuseline_plan::{self as plan, Diagnostic, NodeId, Operation, Sink, Span, Tab
 use super::schema::Access;
 use super::{Binder, Item, Placed, Relation, Scalars, columns_counted};
 use crate::Result;
-use crate::catalog::{Name, TableDefinition, check_distinct};
+use crate::catalog::{Name, Path, check_distinct};
 use crate::sql::syntax::Insert;
 use crate::sql::syntax::forms::place;
 
 impl Binder<'_> {
     /// Writes rows to a table of the catalog, column by column. Gives the sink's node.
-    pub fn sink(&mut self, table: &Name, rows: &Relation) -> Result<NodeId> {
-        self.write_all(self.session.catalog.table(table)?, rows, table.span)
-    }
-
-    pub fn write_all(&mut self, definition: &TableDefinition, rows: &Relation, span: Span) -> Result<NodeId> {
-        let table = self.connect(definition, None, Access::Write)?;
+    pub fn sink(&mut self, path: &Path, rows: &Relation) -> Result<NodeId> {
+        let table = self.connect(self.session.catalog.table(path)?, None, Access::Write)?;
         let (targets, values) = ((0..table.columns.len()).collect::<Vec<_>>(), vec![None; table.columns.len()]);
-        self.write(table, rows, &targets, values, span)
+        self.write(table, rows, &targets, values, path.span)
     }
 
     pub fn insert(&mut self, insert: &Insert) -> Result<()> {
@@ -41,7 +37,7 @@ impl Binder<'_> {
     }
 
     /// The columns of `rows` go to the `targets`. The table's other columns take their `values`, or NULL.
-    fn write(
+    pub(super) fn write(
         &mut self,
         table: Table,
         rows: &Relation,

@@ -8,6 +8,7 @@ mod aggregate;
 mod call;
 mod frame;
 mod correlation;
+mod create_as;
 mod filter;
 mod from;
 mod insert;
@@ -43,6 +44,7 @@ pub use self::scalar::Scalars;
 pub use self::schema::Schema;
 use self::subquery::Surroundings;
 pub use self::window::MAX_LENGTH;
+use crate::catalog::{Database, ObjectId};
 use crate::{Result, Session};
 
 pub struct Binder<'a> {
@@ -51,9 +53,11 @@ pub struct Binder<'a> {
     /// A table's options are checked when a job uses it, not when a view names it.
     checks_options: bool,
     /// The tables and views that are already in the graph.
-    bound: HashMap<String, Relation>,
+    bound: HashMap<ObjectId, Relation>,
+    /// Where the names of tables are looked up.
+    database: Database,
     /// The views that are being bound, outermost first.
-    open_views: Vec<String>,
+    open_views: Vec<ObjectId>,
     /// The common table expressions in scope, innermost last.
     local_tables: Vec<(String, Relation)>,
     /// How many queries are open.
@@ -72,6 +76,7 @@ impl<'a> Binder<'a> {
             graph,
             checks_options: true,
             bound: HashMap::new(),
+            database: session.catalog.current_database().clone(),
             open_views,
             local_tables,
             depth: 0,

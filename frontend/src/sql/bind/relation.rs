@@ -1,13 +1,14 @@
 //! What the binder knows about the rows of a node, beyond their types.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use fuseline_expr::{Expr, ExprKind, Field};
 use fuseline_plan::{Diagnostic, NodeId, Span, Window};
 
 use super::columns_counted;
 use crate::Result;
-use crate::catalog::{Name, check_distinct};
+use crate::catalog::{Database, Name, check_distinct};
 
 #[derive(Clone)]
 pub struct Relation {
@@ -20,6 +21,8 @@ pub struct Column {
     pub field: Field,
     /// The table or alias that may qualify its name.
     pub qualifier: Option<String>,
+    /// What may come before the qualifier, unless that is an alias.
+    pub database: Option<Rc<Database>>,
     pub role: Role,
     /// Whether USING has merged it with another, so that only a qualified name finds it.
     pub is_merged: bool,
@@ -73,7 +76,7 @@ impl Role {
 
 impl Column {
     pub fn plain(field: Field) -> Self {
-        Self { field, qualifier: None, role: Role::Plain, is_merged: false }
+        Self { field, qualifier: None, database: None, role: Role::Plain, is_merged: false }
     }
 
     /// Passes on this column, which is at position `at`.
@@ -133,7 +136,7 @@ pub(super) fn rename(columns: &mut [Column], qualifier: &Name, names: &[Name]) -
         return Err(error.at(qualifier.span).help("give one name for each column"));
     }
     check_distinct(names, "column")?;
-    columns.iter_mut().for_each(|column| column.qualifier = Some(qualifier.text.clone()));
+    columns.iter_mut().for_each(|column| (column.qualifier, column.database) = (Some(qualifier.text.clone()), None));
     columns.iter_mut().zip(names).for_each(|(column, name)| column.field.name.clone_from(&name.text));
     Ok(())
 }

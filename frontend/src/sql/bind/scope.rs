@@ -6,7 +6,7 @@ use fuseline_plan::Diagnostic;
 
 use super::Column;
 use crate::Result;
-use crate::catalog::{CATALOG, DATABASE, Name};
+use crate::catalog::Name;
 
 pub struct Scope<'a> {
     pub columns: &'a [Column],
@@ -25,7 +25,20 @@ impl<'a> Scope<'a> {
 
     /// Whether a dotted name starts with one of its tables.
     pub fn has_table(&self, path: &[Name]) -> bool {
-        path.len() > 1 && self.qualifiers.contains(path[0].text.as_str())
+        path.len() > 1 && self.qualifiers.contains(self.without_database(path)[0].text.as_str())
+    }
+
+    /// `table.column`, of a name that is `catalog.database.table.column` or `database.table.column`.
+    fn without_database<'n>(&self, path: &'n [Name]) -> &'n [Name] {
+        &path[[2, 1].into_iter().find(|at| path.len() > at + 1 && self.is_table(&path[..=*at])).unwrap_or(0)..]
+    }
+
+    /// Whether a whole dotted name is that of one of its tables.
+    pub fn is_table(&self, path: &[Name]) -> bool {
+        let Some((table, database)) = path.split_last() else { return false };
+        let is_in = |it: &Column| database.is_empty() || it.database.as_ref().is_some_and(|own| own.is_named(database));
+        let is_known = path.len() <= 3 && self.qualifiers.contains(table.text.as_str());
+        is_known && self.columns.iter().any(|column| belongs(column, Some(table)) && is_in(column))
     }
 
     pub fn has_column(&self, path: &[Name]) -> bool {
@@ -36,10 +49,7 @@ impl<'a> Scope<'a> {
     pub fn resolve<'n>(&self, path: &'n [Name]) -> Result<(usize, &'n [Name])> {
         let is_table = |name: &Name| self.qualifiers.contains(name.text.as_str());
         let is_column = |name: &Name| self.by_name.contains_key(name.text.as_str());
-        match path {
-            [first, rest @ ..] if rest.len() > 1 && [CATALOG, DATABASE].contains(&first.text.as_str()) => {
-                self.resolve(rest)
-            }
+        match self.without_database(path) {
             [table, column, fields @ ..] if is_table(table) && (is_column(column) || !is_column(table)) => {
                 Ok((self.find(Some(table), column)?, fields))
             }

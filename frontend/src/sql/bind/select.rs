@@ -1,5 +1,6 @@
 //! Binds SELECT and its list of items.
 
+use fuseline_expr::{TypeKind, build};
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{
     self, Distinct, GroupByExpr, OrderByExpr, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
@@ -7,13 +8,11 @@ use sqlparser::ast::{
 };
 
 use super::call::{Call, expressions};
-use super::from::table_name;
 use super::order::Sortable;
 use super::over::Overs;
 use super::scalar::condition;
 use super::{Binder, Item, Placed, Relation, Scalars};
 use crate::Result;
-use crate::catalog::Name;
 use crate::sql::refusal::{Missing, refuse_foreign};
 use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{name_of, span_of};
@@ -148,11 +147,12 @@ impl Scalars<'_> {
                 SelectItem::UnnamedExpr(expr) => (expr, implied_name(expr).unwrap_or(Item::default_name(items.len()))),
                 SelectItem::ExprWithAlias { expr, alias } => (expr, name_of(alias)?.text),
                 SelectItem::Wildcard(options) => {
-                    items.extend(self.wildcard(None, options)?);
+                    items.extend(self.wildcard(&[], options)?);
                     continue;
                 }
                 SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options) => {
-                    items.extend(self.wildcard(Some(&table_name(table)?), options)?);
+                    let path: Vec<_> = table.0.iter().filter_map(|part| part.as_ident().cloned()).collect();
+                    items.extend(self.wildcard(&path, options)?);
                     continue;
                 }
                 _ => return Err(Missing::Foreign("this kind of item after SELECT").into()),
@@ -162,10 +162,22 @@ impl Scalars<'_> {
         Ok(items)
     }
 
-    fn wildcard(&mut self, table: Option<&Name>, options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
+    /// `*`, `table.*`, or the fields of a ROW.
+    fn wildcard(&mut self, path: &[ast::Ident], options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
         let span = span_of(options.wildcard_token.0.span);
         refuse_foreign(&[(*options != WildcardAdditionalOptions::default(), "a clause after `*`")], span)?;
-        let positions = self.scope.expand(table)?;
+        let names = path.iter().map(name_of).collect::<Result<Vec<_>>>()?;
+        if !names.is_empty() && !self.scope.is_table(&names) && (names.len() > 1 || self.scope.has_column(&names)) {
+            let row = self.column(path)?;
+            let TypeKind::Row(fields) = &row.ty.kind else {
+                let error = Diagnostic::new(format!("`.*` needs a table or a ROW, but this is {}", row.ty.kind));
+                return Err(error.at(span).help("remove the `.*`"));
+            };
+            let item =
+                |name: &String| Ok(Item { expr: build::field(row.clone(), name).at(span)?, name: name.clone(), span });
+            return fields.iter().map(|field| item(&field.name)).collect();
+        }
+        let positions = self.scope.expand(names.last())?;
         if positions.is_empty() {
             return Err(Diagnostic::new("`*` stands for no column here").at(span).help("add a FROM clause"));
         }

@@ -1,54 +1,61 @@
 //! Binds the names of tables, views and common table expressions.
 
+use std::rc::Rc;
+
 use fuseline_plan::{Diagnostic, Operation, OptionError, Source, Span, Table};
 
 use super::schema::{Access, connector_table};
 use super::{Binder, Relation, Role, Schema};
 use crate::Result;
-use crate::catalog::{Name, Object, Setting, TableDefinition, View};
+use crate::catalog::{Name, Object, ObjectId, Path, Setting, TableDefinition, View};
 use crate::sql::syntax;
 
 impl Binder<'_> {
     /// Reads a table or view of the catalog.
-    pub fn source(&mut self, name: &Name) -> Result<Relation> {
+    pub fn source(&mut self, name: &Path) -> Result<Relation> {
         self.named_table(name, None)
     }
 
-    pub(super) fn named_table(&mut self, name: &Name, hint: Option<Span>) -> Result<Relation> {
+    pub(super) fn named_table(&mut self, name: &Path, hint: Option<Span>) -> Result<Relation> {
         let catalog = &self.session.catalog;
-        let local = self.local_tables.iter().rfind(|(local, _)| *local == name.text).map(|(_, rows)| rows);
-        let rows = match (local, catalog.get(&name.text)) {
+        let id = catalog.identify_within(name, &self.database)?;
+        let local = self.local_tables.iter().rfind(|(local, _)| *local == name.text && name.qualifiers.is_empty());
+        let mut rows = match (local, catalog.get(&id)) {
             (None, None) => {
-                return Err(catalog.unknown(name, self.local_tables.iter().map(|(local, _)| local.as_str())));
+                return Err(catalog.unknown(name, &id, self.local_tables.iter().map(|(local, _)| local.as_str())));
             }
-            (None, Some(Object::Table(table))) if hint.is_some() => return self.table(table, hint, name),
+            (None, Some(Object::Table(table))) if hint.is_some() => self.table(table, hint, name)?,
             _ if hint.is_some() => {
                 let error = Diagnostic::new(format!("`{}` is not a table, so it has no options", name.text)).at(hint);
                 return Err(error.help("put the hint on the table that it reads"));
             }
-            (Some(rows), _) => return Ok(rows.clone()),
-            (None, Some(object)) => match (self.bound.get(&name.text), object) {
+            (Some((_, rows)), _) => return Ok(rows.clone()),
+            (None, Some(object)) => match (self.bound.get(&id), object) {
                 (Some(rows), _) => return Ok(rows.clone()),
                 (None, Object::Table(table)) => self.table(table, None, name)?,
-                (None, Object::View(view)) => self.view(view)?,
+                (None, Object::View(view)) => self.view(view, &id)?,
             },
         };
-        self.bound.insert(name.text.clone(), rows.clone());
+        let database = Rc::new(id.database.clone());
+        rows.columns.iter_mut().for_each(|column| column.database = Some(database.clone()));
+        if hint.is_none() {
+            self.bound.insert(id, rows.clone());
+        }
         Ok(rows)
     }
 
-    pub fn view(&mut self, view: &View) -> Result<Relation> {
-        if self.open_views.contains(&view.name.text) {
+    pub fn view(&mut self, view: &View, id: &ObjectId) -> Result<Relation> {
+        if self.open_views.contains(id) {
             let error = Diagnostic::new(format!("the view `{}` reads itself", view.name.text)).at(view.name.span);
             return Err(error.help("give it a name that none of the tables and views under it has"));
         }
         let query = syntax::query(&self.session.sources, view.query)?;
-        self.open_views.push(view.name.text.clone());
+        self.open_views.push(id.clone());
         let outer_tables = std::mem::take(&mut self.local_tables);
         let enclosing = std::mem::take(&mut self.surroundings.enclosing);
+        let database = std::mem::replace(&mut self.database, view.home.clone());
         let rows = self.query(&query)?;
-        self.surroundings.enclosing = enclosing;
-        self.local_tables = outer_tables;
+        (self.local_tables, self.surroundings.enclosing, self.database) = (outer_tables, enclosing, database);
         self.open_views.pop();
         rows.named(&view.name, &view.columns)
     }

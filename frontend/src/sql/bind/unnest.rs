@@ -45,7 +45,7 @@ impl Binder<'_> {
             match filter.as_literal() {
                 Some(Value::Bool(true)) => {}
                 _ if outer => {
-                    let instead = "write CROSS JOIN UNNEST(...), or LEFT JOIN UNNEST(...) ON TRUE";
+                    let instead = "write LEFT JOIN LATERAL (SELECT * FROM UNNEST(...) AS t (x) WHERE ...) ON TRUE";
                     return Err(unsupported("LEFT JOIN UNNEST with a condition", instead).at(place(on)));
                 }
                 _ => rows.node = self.calc(&rows, Some(filter), rows.items(span), span).node,

@@ -5,18 +5,23 @@ use fuseline_plan::Diagnostic;
 use sqlparser::tokenizer::Token;
 
 use super::reader::Reader;
+use super::statement::Replace;
 use super::tokens::{bare_word, is_word};
 use crate::Result;
-use crate::catalog::{ColumnDefinition, ColumnKind, Name, Setting, TableDefinition, WatermarkDefinition};
+use crate::catalog::{ColumnDefinition, ColumnKind, Name, Path, Setting, TableDefinition, WatermarkDefinition};
 use crate::sql::refusal::unsupported;
 
 pub struct CreateTable {
+    pub path: Path,
+    pub replace: Replace,
     pub definition: TableDefinition,
+    /// Names without types, which put the columns of a query in order.
+    pub order: Vec<Name>,
     pub like: Option<Like>,
 }
 
 pub struct Like {
-    pub table: Name,
+    pub table: Path,
     /// As written; a later rule for a part overrides an earlier one.
     pub rules: Vec<(Merge, Part)>,
 }
@@ -55,9 +60,11 @@ const PARTS: [(&str, Part); 8] = [
 ];
 
 impl Reader<'_, '_> {
-    pub(super) fn create_table(&mut self, name: Name) -> Result<CreateTable> {
-        let mut definition = TableDefinition::new(name);
-        if *self.peek(0) == Token::LParen {
+    pub(super) fn create_table(&mut self, path: Path, replace: Replace) -> Result<CreateTable> {
+        let (mut definition, mut order) = (TableDefinition::new(path.name.clone()), Vec::new());
+        if *self.peek(0) == Token::LParen && matches!(self.peek(2), Token::Comma | Token::RParen) {
+            order = self.parenthesized(Self::name)?;
+        } else if *self.peek(0) == Token::LParen {
             self.parenthesized(|reader| reader.table_element(&mut definition))?;
         }
         self.comment()?;
@@ -74,7 +81,7 @@ impl Reader<'_, '_> {
             definition.options = self.options()?;
         }
         let like = if self.eat("LIKE") { Some(self.like()?) } else { None };
-        Ok(CreateTable { definition, like })
+        Ok(CreateTable { path, replace, definition, order, like })
     }
 
     pub(super) fn comment(&mut self) -> Result<()> {
@@ -100,7 +107,7 @@ impl Reader<'_, '_> {
         Ok(Setting { key, value, span: self.since(start) })
     }
 
-    fn table_element(&mut self, table: &mut TableDefinition) -> Result<()> {
+    pub(super) fn table_element(&mut self, table: &mut TableDefinition) -> Result<()> {
         let mistyped = |typed| nearest(typed, ["WATERMARK"]).is_some();
         if is_word(self.peek(1), "FOR") && bare_word(self.peek(0)).is_some_and(mistyped) {
             self.watermark(table)

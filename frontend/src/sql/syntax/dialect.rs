@@ -69,6 +69,10 @@ impl Dialect for Flink {
         true
     }
 
+    fn supports_string_escape_constant(&self) -> bool {
+        true
+    }
+
     fn supports_filter_during_aggregation(&self) -> bool {
         true
     }

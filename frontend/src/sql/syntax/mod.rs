@@ -3,7 +3,9 @@
 //! What the catalog keeps for later (a view's query, a computed column) is kept as a [`Span`] and
 //! parsed again when it is used, so its errors point into the text that declared it.
 
+mod alter;
 mod create_table;
+mod database;
 mod dialect;
 pub mod forms;
 mod keyword_calls;
@@ -11,6 +13,7 @@ mod mistakes;
 mod operand;
 mod pattern;
 mod reader;
+mod show;
 mod statement;
 mod tokens;
 mod types;
@@ -22,13 +25,15 @@ use sqlparser::ast::{Expr, Query, SelectItem};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
+pub use self::alter::{Alter, Change, Element, Position, TableChange};
 pub use self::create_table::{CreateTable, Like, Merge, Part};
 use self::dialect::Flink;
 pub use self::mistakes::{misplaced_hint, too_deep};
 pub use self::pattern::{MatchRecognize, Ordering, SkipClause, stood_in_for};
 pub use self::reader::name_of;
 use self::reader::{Reader, starts_query};
-pub use self::statement::{Creation, Insert, Listing, Statement, Work, object_name};
+pub use self::show::{Listing, NameFilter};
+pub use self::statement::{CreateView, Creation, Insert, Replace, Statement, Work, object_name};
 pub use self::tokens::{Tokens, is_complete, span_of};
 use crate::catalog::Setting;
 use crate::{Result, Sources};

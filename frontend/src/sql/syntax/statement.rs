@@ -4,29 +4,25 @@ use fuseline_plan::{Diagnostic, ExplainDetail, ExplainFormat, Span};
 use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::tokenizer::Token;
 
+use super::alter::Alter;
 use super::create_table::CreateTable;
 use super::reader::{Reader, name_of};
+use super::show::{Listing, NameFilter};
 use super::tokens::bare_word;
 use super::words::STATEMENTS;
-use crate::catalog::{CATALOG, DATABASE, Kind, Lifetime, Name, Setting, View};
+use crate::catalog::{Kind, Lifetime, Name, Organize, Path, Setting};
 use crate::sql::refusal::unsupported;
 use crate::{JobCommand, Result};
 
 pub enum Statement {
     CreateTable(Creation, Box<CreateTable>),
-    CreateView(Creation, View),
-    Drop {
-        kind: Kind,
-        lifetime: Lifetime,
-        if_exists: bool,
-        name: Name,
-    },
+    CreateView(Creation, CreateView),
+    Alter(Box<Alter>),
+    Drop { kind: Kind, lifetime: Lifetime, if_exists: bool, name: Path },
     Set(Setting),
     Reset(Option<String>),
-    /// USE of the one catalog or database that there is.
-    Use,
-    Show(Listing),
-    Describe(Name),
+    Organize(Organize),
+    Show(Listing, Option<NameFilter>),
     Explain(ExplainDetail, Work),
     Run(Work),
     Jobs(JobCommand),
@@ -38,12 +34,20 @@ pub struct Creation {
     pub if_not_exists: bool,
 }
 
-#[derive(Clone, Copy)]
-pub enum Listing {
-    Tables,
-    Views,
-    Functions,
-    Settings,
+/// What becomes of a table or view that has the name of a new one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replace {
+    Never,
+    IfThere,
+    /// There must be one.
+    Always,
+}
+
+pub struct CreateView {
+    pub path: Path,
+    pub columns: Vec<Name>,
+    pub query: Span,
+    pub replace: Replace,
 }
 
 /// A statement that makes a job.
@@ -55,7 +59,7 @@ pub enum Work {
 }
 
 pub struct Insert {
-    pub table: Name,
+    pub table: Path,
     pub hint: Option<Span>,
     pub partition: Vec<(Name, Expr)>,
     pub columns: Vec<Name>,
@@ -74,25 +78,14 @@ const EXPLAIN_DETAILS: &[&str] = &[
     "PLAN_ADVICE",
 ];
 
-/// The name of a table or view, without the catalog and database that may qualify it.
-pub fn object_name<'a>(path: impl IntoIterator<Item = &'a Ident>) -> Result<Name> {
-    let mut parts = path.into_iter().map(name_of).collect::<Result<Vec<_>>>()?;
-    let name = parts.pop().ok_or_else(|| Diagnostic::new("expected the name of a table"))?;
-    let mut levels = [("database", DATABASE), ("catalog", CATALOG)].into_iter();
-    for qualifier in parts.iter().rev() {
-        let too_long = || Diagnostic::new("a table's name has at most three parts").at(qualifier.span);
-        let (level, only) = levels.next().ok_or_else(too_long)?;
-        check_only(qualifier, level, only)?;
+pub fn object_name<'a>(path: impl IntoIterator<Item = &'a Ident>) -> Result<Path> {
+    let mut qualifiers = path.into_iter().map(name_of).collect::<Result<Vec<_>>>()?;
+    let name = qualifiers.pop().ok_or_else(|| Diagnostic::new("expected the name of a table"))?;
+    if qualifiers.len() > 2 {
+        let error = Diagnostic::new("a table's name has at most three parts").at(qualifiers[0].span);
+        return Err(error.help("write catalog.database.table"));
     }
-    Ok(name)
-}
-
-fn check_only(name: &Name, level: &str, only: &str) -> Result<()> {
-    if name.text == only {
-        return Ok(());
-    }
-    let error = Diagnostic::new(format!("unknown {level} `{}`", name.text)).at(name.span);
-    Err(error.help(format!("the only {level} is `{only}`, and it need not be named")))
+    Ok(Path { qualifiers, name })
 }
 
 impl Reader<'_, '_> {
@@ -106,10 +99,11 @@ impl Reader<'_, '_> {
             "RESET" => Self::reset,
             "USE" => Self::use_statement,
             "SHOW" => Self::show,
-            "DESCRIBE" | "DESC" => |reader| Ok(Statement::Describe(reader.table_name()?)),
+            "DESCRIBE" | "DESC" => Self::describe,
             "EXPLAIN" => Self::explain,
             "STOP" => Self::stop,
-            "ALTER" => return Err(unsupported("ALTER", "DROP the table or view, and CREATE it again").at(start)),
+            "ALTER" => Self::alter,
+            "REPLACE" => |reader| reader.declaration("REPLACE", Replace::Always),
             "UPDATE" | "DELETE" | "TRUNCATE" | "MERGE" | "UPSERT" => {
                 return Err(
                     unsupported(&first, "write the rows that you want to a new table with INSERT INTO").at(start)
@@ -124,7 +118,7 @@ impl Reader<'_, '_> {
         read(self)
     }
 
-    pub(super) fn table_name(&mut self) -> Result<Name> {
+    pub(super) fn table_name(&mut self) -> Result<Path> {
         object_name(&self.path()?)
     }
 
@@ -166,7 +160,9 @@ impl Reader<'_, '_> {
     fn insert(&mut self) -> Result<Insert> {
         self.expect("INSERT")?;
         if self.sees("OVERWRITE") {
-            return Err(unsupported("INSERT OVERWRITE", "use INSERT INTO with a new or empty folder").at(self.here()));
+            let instead = "no job deletes files: empty the folder and use INSERT INTO, or write to a new one with \
+                           INSERT INTO t /*+ OPTIONS('path' = '...') */";
+            return Err(unsupported("INSERT OVERWRITE", instead).at(self.here()));
         }
         self.expect("INTO")?;
         let table = self.table_name()?;
@@ -185,18 +181,25 @@ impl Reader<'_, '_> {
     }
 
     fn create(&mut self) -> Result<Statement> {
-        if self.sees("OR REPLACE") {
-            return Err(unsupported("CREATE OR REPLACE", "DROP it with IF EXISTS, and then CREATE it").at(self.here()));
+        if self.eat("DATABASE") {
+            return self.create_database();
         }
-        let (lifetime, kind) = self.object_kind("CREATE")?;
-        let if_not_exists = self.sees("IF NOT");
-        if if_not_exists {
-            self.expect("IF NOT EXISTS")?;
+        if self.eat("CATALOG") {
+            return self.create_catalog();
         }
-        let creation = Creation { lifetime, if_not_exists };
-        let name = self.table_name()?;
+        let replace = if self.eat("OR REPLACE") { Replace::IfThere } else { Replace::Never };
+        self.declaration("CREATE", replace)
+    }
+
+    fn declaration(&mut self, verb: &str, replace: Replace) -> Result<Statement> {
+        let (lifetime, kind) = (self.lifetime(), self.table_or_view(verb)?);
+        let creation = Creation { lifetime, if_not_exists: replace == Replace::Never && self.if_not_exists()? };
+        let path = self.table_name()?;
         if kind == Kind::Table {
-            let table = Box::new(self.create_table(name)?);
+            let table = Box::new(self.create_table(path, replace)?);
+            if !table.order.is_empty() && !self.sees("AS") {
+                return Err(self.expected("AS").help("give each column a type, or a query that has these columns"));
+            }
             return Ok(if self.eat("AS") {
                 Statement::Run(Work::CreateAs(creation, table, self.query()?))
             } else {
@@ -206,35 +209,45 @@ impl Reader<'_, '_> {
         let columns = if *self.peek(0) == Token::LParen { self.parenthesized(Self::name)? } else { Vec::new() };
         self.comment()?;
         self.expect("AS")?;
-        Ok(Statement::CreateView(creation, View { name, columns, query: self.skip(Self::query)? }))
+        Ok(Statement::CreateView(creation, CreateView { path, columns, query: self.skip(Self::query)?, replace }))
     }
 
-    fn object_kind(&mut self, verb: &str) -> Result<(Lifetime, Kind)> {
-        let lifetime = if self.eat("TEMPORARY") { Lifetime::Temporary } else { Lifetime::Permanent };
+    pub(super) fn if_not_exists(&mut self) -> Result<bool> {
+        if self.sees("IF NOT") { self.expect("IF NOT EXISTS").map(|()| true) } else { Ok(false) }
+    }
+
+    fn lifetime(&mut self) -> Lifetime {
+        if self.eat("TEMPORARY") { Lifetime::Temporary } else { Lifetime::Permanent }
+    }
+
+    pub(super) fn table_or_view(&mut self, verb: &str) -> Result<Kind> {
         let others = [
             ("FUNCTION", "write the expression in place, or in a view"),
             ("SYSTEM FUNCTION", "write the expression in place, or in a view"),
-            ("CATALOG", "declare the tables with CREATE TABLE; there is one catalog, in memory"),
-            ("DATABASE", "declare the tables with CREATE TABLE; there is one database, in memory"),
             ("MATERIALIZED TABLE", "use CREATE TABLE ... AS SELECT"),
             ("MODEL", "tables and views are all that can be declared"),
         ];
         if let Some((what, instead)) = others.iter().find(|(what, _)| self.sees(what)) {
             return Err(unsupported(&format!("{verb} {what}"), instead).at(self.here()));
         }
-        let kind = self.one_of("TABLE or VIEW", &["TABLE", "VIEW"])?;
-        Ok((lifetime, if kind == "TABLE" { Kind::Table } else { Kind::View }))
+        Ok(if self.one_of("TABLE or VIEW", &["TABLE", "VIEW"])? == "TABLE" { Kind::Table } else { Kind::View })
     }
 
     fn drop_statement(&mut self) -> Result<Statement> {
-        let (lifetime, kind) = self.object_kind("DROP")?;
+        if self.eat("DATABASE") {
+            return self.drop_database();
+        }
+        if self.eat("CATALOG") {
+            return self.drop_catalog();
+        }
+        let (lifetime, kind) = (self.lifetime(), self.table_or_view("DROP")?);
         let if_exists = self.eat("IF EXISTS");
         Ok(Statement::Drop { kind, lifetime, if_exists, name: self.table_name()? })
     }
 
     fn set(&mut self) -> Result<Statement> {
         if *self.peek(0) == Token::EOF {
-            return Ok(Statement::Show(Listing::Settings));
+            return Ok(Statement::Show(Listing::Settings, None));
         }
         if bare_word(self.peek(0)).is_none() {
             return self.setting().map(Statement::Set);
@@ -262,30 +275,6 @@ impl Reader<'_, '_> {
     fn reset(&mut self) -> Result<Statement> {
         let key = if *self.peek(0) == Token::EOF { None } else { Some(self.setting_part("the key of a setting")?) };
         Ok(Statement::Reset(key))
-    }
-
-    fn use_statement(&mut self) -> Result<Statement> {
-        let (level, only) = if self.eat("CATALOG") { ("catalog", CATALOG) } else { ("database", DATABASE) };
-        let mut name = self.name()?;
-        if only == DATABASE && self.eat_token(Token::Period) {
-            check_only(&name, "catalog", CATALOG)?;
-            name = self.name()?;
-        }
-        check_only(&name, level, only).map(|()| Statement::Use)
-    }
-
-    fn show(&mut self) -> Result<Statement> {
-        if self.sees("CREATE") || self.sees("COLUMNS") {
-            return Err(unsupported("this form of SHOW", "DESCRIBE lists a table's columns").at(self.here()));
-        }
-        let listings = ["TABLES", "VIEWS", "FUNCTIONS", "JOBS"];
-        let listing = self.one_of("TABLES, VIEWS, FUNCTIONS or JOBS", &listings);
-        Ok(Statement::Show(match listing? {
-            "TABLES" => Listing::Tables,
-            "VIEWS" => Listing::Views,
-            "JOBS" => return Ok(Statement::Jobs(JobCommand::Show)),
-            _ => Listing::Functions,
-        }))
     }
 
     fn stop(&mut self) -> Result<Statement> {
@@ -323,7 +312,8 @@ impl Reader<'_, '_> {
         }
         let start = self.here();
         let no_job = || Diagnostic::new("EXPLAIN needs a statement that makes a job").at(start);
-        let statement = if self.eat("CREATE") { self.create()? } else { Statement::Run(self.work()?) };
+        let declares = self.sees("CREATE") || self.sees("REPLACE");
+        let statement = if declares { self.statement()? } else { Statement::Run(self.work()?) };
         match statement {
             Statement::Run(work) => Ok(Statement::Explain(detail, work)),
             _ => Err(no_job().help("explain a SELECT, an INSERT, a statement set or a CREATE TABLE AS")),

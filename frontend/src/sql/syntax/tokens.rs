@@ -98,6 +98,7 @@ impl Tokens {
                 self.push_hint(&text, span)
             }
             Token::Whitespace(_) => {}
+            Token::EscapedStringLiteral(text) => self.push(Token::SingleQuotedString(text), span),
             // It can only be the end of two nested types.
             Token::ShiftRight => {
                 self.push(Token::Gt, Span { end: span.start + 1, ..span });
@@ -112,12 +113,17 @@ impl Tokens {
 
     /// sqlparser drops comments, so an OPTIONS hint is dressed up as the argument of its table.
     fn push_hint(&mut self, text: &str, span: Span) {
-        if text.to_ascii_uppercase().contains("OPTIONS") {
+        let hint = text[1..].trim_start().to_ascii_uppercase();
+        if hint.starts_with("OPTIONS") {
             for token in [Token::LParen, Token::Placeholder(HINT.into()), Token::RParen] {
                 self.push(token, span);
             }
         } else {
-            let help = "the only hint is `/*+ OPTIONS('key' = 'value') */`, after a table's name";
+            let help = if hint.contains("STATE_TTL") {
+                "SET 'table.exec.state.ttl', which holds for all operators of a job"
+            } else {
+                "each kind of join runs in one way; only `/*+ OPTIONS('key' = 'value') */` after a table is applied"
+            };
             self.notices.push(Diagnostic::new("this hint has no effect").at(span).help(help));
         }
     }

@@ -47,7 +47,7 @@ static RESERVED: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 /// The words that begin a statement.
 pub const STATEMENTS: &[&str] = &[
     "SELECT", "CREATE", "INSERT", "WITH", "VALUES", "SET", "RESET", "DROP", "SHOW", "DESCRIBE", "EXPLAIN", "EXECUTE",
-    "USE", "STOP",
+    "USE", "STOP", "ALTER",
 ];
 
 /// The words that hold a query together. None is the name of a function.

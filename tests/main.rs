@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cluster;
+mod catalog;
 mod command_line;
 mod conformance;
 mod docs;

@@ -6,7 +6,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use fuseline_expr::{AggregateFunction, CompareOp, Expr, Field, TypeKind, Value, build};
-use fuseline_plan::{Aggregate, Join, JoinKind, Node, NodeId, NodeKind, Operation, Side, Span, Unnest};
+use fuseline_plan::{
+    Aggregate, Clock, Join, JoinKind, Node, NodeId, NodeKind, Operation, Ordered, OverCall, Side, Span, Unnest, Work,
+};
 
 use super::marker::{Marker, outer_column, substitute};
 use super::{Binder, Column, Item, Relation};
@@ -124,10 +126,11 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
                 Ok(Pulled { values: calc.projection.iter().map(inline).collect(), ..input })
             }
             Some(Operation::Aggregate(aggregate)) => self.aggregate(aggregate.clone(), input, &node.columns),
+            Some(Operation::Ordered(ordered)) => self.ordered(ordered.clone(), input, &node.columns),
             Some(Operation::Unnest(unnest)) => self.unnest(unnest.clone(), input, &node.columns),
             Some(Operation::Join(join)) if !join.kind.keeps_unmatched(Side::Right) => self.join(join.clone(), &node),
             Some(_) => Err(unsupported(
-                "a column of the outer query under a window, or a RIGHT or FULL join,",
+                "a column of the outer query under a window, a pattern, or a RIGHT or FULL join,",
                 "compare it in the subquery's outermost WHERE",
             )
             .at(node.span)),
@@ -137,10 +140,8 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
     /// It groups by what it is tied by, too.
     fn aggregate(&mut self, mut aggregate: Aggregate, input: Pulled, fields: &[Field]) -> Result<Pulled> {
         let (width, keys) = (input.values.len(), aggregate.keys.len());
-        let mut operands: Vec<_> =
-            aggregate.calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter)).collect();
-        let tied = if operands.iter().any(|it| self.is_outer(it)) { self.per_domain(input)? } else { self.tie(input)? };
-        operands.iter_mut().for_each(|operand| self.read_domain(operand, width));
+        let operands = aggregate.calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter));
+        let tied = self.tie_for(operands.collect(), input)?;
         aggregate.keys.extend(width..tied.rows.columns.len());
         let counts: Vec<_> = aggregate.calls.iter().map(|call| call.function == AggregateFunction::Count).collect();
         let mut pulled = self.carry(Operation::Aggregate(aggregate), tied, width, fields, keys);
@@ -156,10 +157,26 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
         Ok(pulled)
     }
 
+    /// It is partitioned by what it is tied by, too. So a LIMIT becomes a Top-N.
+    fn ordered(&mut self, mut ordered: Ordered, input: Pulled, fields: &[Field]) -> Result<Pulled> {
+        let (width, mut operands) = (input.values.len(), Vec::new());
+        match &mut ordered.work {
+            Work::Over(over) => operands.extend(over.calls.iter_mut().flat_map(|call| call.expressions_mut())),
+            Work::Top(top) => top.is_limit &= ordered.order.is_empty(),
+            Work::Sort => {}
+        }
+        let tied = self.tie_for(operands, input)?;
+        ordered.keys.extend(width..tied.rows.columns.len());
+        // Rows that went through a join with the domain are in no order of time.
+        if self.domain.is_some() {
+            (ordered.clock, ordered.window) = (ordered.clock.filter(|clock| *clock != Clock::Event), None);
+        }
+        Ok(self.carry(Operation::Ordered(ordered), tied, width, fields, width))
+    }
+
     fn unnest(&mut self, mut unnest: Unnest, input: Pulled, fields: &[Field]) -> Result<Pulled> {
         let (width, kept) = (input.values.len(), unnest.keep.len());
-        let tied = if self.is_outer(&unnest.collection) { self.per_domain(input)? } else { self.tie(input)? };
-        self.read_domain(&mut unnest.collection, width);
+        let tied = self.tie_for(vec![&mut unnest.collection], input)?;
         unnest.keep.extend(width..tied.rows.columns.len());
         Ok(self.carry(Operation::Unnest(unnest), tied, width, fields, kept))
     }
@@ -212,6 +229,14 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
         let rows = self.binder.add(kind, inputs, columns, self.span);
         let terms = tied.terms.into_iter().map(|term| term.renumbered(&|column| column - width + at)).collect();
         Pulled { values: columns_at(&rows, (0..at).chain(end..rows.columns.len())), rows, terms, having: None }
+    }
+
+    /// Ties the input of an operation, and makes its `operands` read the outer columns from there.
+    fn tie_for(&mut self, operands: Vec<&mut Expr>, input: Pulled) -> Result<Tied> {
+        let width = input.values.len();
+        let tied = if operands.iter().any(|it| self.is_outer(it)) { self.per_domain(input)? } else { self.tie(input)? };
+        operands.into_iter().for_each(|operand| self.read_domain(operand, width));
+        Ok(tied)
     }
 
     /// Computes the values and, if only equalities tie them to the outer row, the inner sides of those.
@@ -294,8 +319,19 @@ fn expressions(operation: &Operation) -> Vec<&Expr> {
         Operation::Aggregate(it) => {
             it.calls.iter().flat_map(|call| call.arguments.iter().chain(&call.filter)).collect()
         }
+        Operation::Ordered(Ordered { work: Work::Over(over), .. }) => {
+            over.calls.iter().flat_map(over_operands).collect()
+        }
         Operation::Unnest(unnest) => vec![&unnest.collection],
         Operation::Join(join) => join.condition.iter().collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn over_operands(call: &OverCall) -> Vec<&Expr> {
+    match call {
+        OverCall::Aggregate(call) => call.arguments.iter().chain(&call.filter).collect(),
+        OverCall::Shift { value, default, .. } => vec![value, default],
         _ => Vec::new(),
     }
 }

@@ -6,10 +6,10 @@
 
 mod aggregate;
 mod call;
-mod frame;
 mod correlation;
 mod create_as;
 mod filter;
+mod frame;
 mod from;
 mod insert;
 mod join;

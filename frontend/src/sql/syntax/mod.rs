@@ -17,6 +17,7 @@ mod show;
 mod statement;
 mod tokens;
 mod types;
+mod values;
 mod words;
 
 use fuseline_expr::{MAX_DEPTH, Type};
@@ -81,7 +82,7 @@ fn parse<T>(tokens: Tokens, read: impl FnOnce(&mut Reader) -> Result<T>) -> Resu
         return Err(error);
     }
     mistakes::screen(&list)?;
-    list = pattern::stand_in(list)?;
+    list = values::parenthesize(pattern::stand_in(list)?);
     list.push(TokenWithSpan::new(Token::EOF, tokens::located(Span { start: end, end })));
     let (outcome, list) = attempt(list, read);
     outcome.map_err(|error| innermost(error, list))

@@ -67,7 +67,7 @@ fn mistakes_are_named() {
         ("ALTER TABLE t ADD id INT", "`id` is named twice"),
         ("ALTER TABLE t ADD PRIMARY KEY (id) NOT ENFORCED", "already has a primary key"),
         ("ALTER TABLE t DROP WATERMARK", "has no watermark"),
-        ("SELECT id.* FROM t", "needs a table or a ROW"),
+        ("SELECT id.* FROM (VALUES 1) AS v (id)", "needs a table or a ROW"),
     ] {
         let errors = run(&[], &format!("{TABLE} {script}")).errors(1);
         assert!(errors.contains(message) && !errors.contains("hunter2"), "{script}: {errors}");

@@ -1,8 +1,8 @@
 //! End-to-end tests, through the binary.
 
 mod bad_input;
-mod cluster;
 mod catalog;
+mod cluster;
 mod command_line;
 mod conformance;
 mod docs;

@@ -7,6 +7,7 @@ mod command_line;
 mod conformance;
 mod docs;
 mod examples;
+mod ordering;
 mod own_logic;
 mod plans;
 mod processes;

@@ -55,11 +55,20 @@ fn unrequested(operator: &Operator, operators: &[Operator], default: u32) -> u32
     let suited = |input: &Operator| match &operator.operation {
         _ if input.updates => input.parallelism,
         Operation::Sink(Sink::Collect) => input.parallelism,
+        Operation::Sink(Sink::Table(_)) if is_sorted(input, operators) => input.parallelism,
         Operation::Sink(Sink::Table(_)) => default,
         _ if has_own_limit(input) => default,
         _ => input.parallelism,
     };
     operator.producers(operators).map(suited).max().unwrap_or(default)
+}
+
+/// Whether its rows come in the order of an ORDER BY, which dealing them out would lose.
+fn is_sorted<'a>(mut operator: &'a Operator, operators: &'a [Operator]) -> bool {
+    while let (Operation::Calc(_), [edge]) = (&operator.operation, &operator.inputs[..]) {
+        operator = &operators[edge.from];
+    }
+    matches!(&operator.operation, Operation::Ordered(ordered) if ordered.sorts())
 }
 
 /// Whether it is a source whose parallelism is about its connector, and not about the work to do.

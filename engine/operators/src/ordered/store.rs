@@ -135,7 +135,16 @@ impl Store {
             return Ok(None);
         }
         self.keep(id, row)?;
+        self.make_retractable(id);
         Ok(Some(id))
+    }
+
+    /// Of equal rows, a retraction takes the one that this was called for last.
+    #[inline]
+    fn make_retractable(&mut self, id: u32) {
+        if let Some(twins) = &mut self.twins {
+            twins.add(id, |id| self.rows.get(self.entries[id as usize].row));
+        }
     }
 
     #[inline]
@@ -146,9 +155,8 @@ impl Store {
     #[inline]
     fn keep(&mut self, id: u32, row: usize) -> Result<()> {
         self.entries.resize(self.forest.id_limit(), Entry { row: 0, life: Life::Dead });
-        if let Some(twins) = &mut self.twins {
+        if self.twins.is_some() {
             self.entries[id as usize] = Entry { row: self.rows.insert(self.encoded.get(row))?, life: Life::Unsaved };
-            twins.add(id, |id| self.rows.get(self.entries[id as usize].row));
         } else {
             self.entries[id as usize] = Entry { row: row as u32, life: Life::InChunk };
             self.added.push(id);
@@ -338,6 +346,11 @@ impl Store {
             }
             self.settle()?;
             restored(table, &partitions, &ids)?;
+        }
+        if self.twins.is_some() {
+            let mut ids: Vec<_> = (0..self.forest.id_limit() as u32).collect();
+            ids.sort_unstable_by_key(|id| self.forest.tie(*id) * self.step);
+            ids.into_iter().for_each(|id| self.make_retractable(id));
         }
         Ok(())
     }

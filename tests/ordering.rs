@@ -24,7 +24,7 @@ fn over_follows_an_input_that_updates() {
     let script =
         "SELECT k, SUM(n) OVER (ORDER BY k ROWS 1 PRECEDING) AS pair FROM (SELECT k, SUM(n) AS n FROM t GROUP BY k);";
     let output = on_rows(&["--format=csv", "-Dpipeline.batch-size=1"], script).output();
-    assert_eq!(sorted_lines(&output), ["a,3", "b,11", "c,12", "d,13"]);
+    assert_eq!(sorted_lines(&output), ["a,3", "b,11", "c,12", "d,13", "k,pair"]);
 }
 
 #[test]

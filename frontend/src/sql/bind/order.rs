@@ -148,7 +148,7 @@ impl Scalars<'_> {
             let column = match whole_number(&expr).filter(|_| matches!(key.expr, ast::Expr::Value(_))) {
                 Some(position) if (1..=width as i64).contains(&position) => position as usize - 1,
                 Some(position) => {
-                    let message = format!("ORDER BY {position} is out of range: there are {}", columns_counted(width));
+                    let message = format!("ORDER BY {position} is out of range for {}", columns_counted(width));
                     return Err(Diagnostic::new(message).at(span).help("positions in the select list start at 1"));
                 }
                 None => items.iter().position(|item| item.expr == expr).unwrap_or_else(|| {

@@ -16,6 +16,8 @@ use crate::secrets::{MASK, is_secret};
 use keys::{KEYS, Key};
 pub use recovery::{ALLOW_MISMATCH, Drill, RESTORE_PATH};
 
+const UPSERT_MATERIALIZE: &str = "table.exec.sink.upsert-materialize";
+
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// What the session started with, and what RESET returns to.
@@ -108,7 +110,12 @@ impl Settings {
         self.get(key).is_some_and(|value| value.eq_ignore_ascii_case(choice))
     }
 
-    fn flag(&self, key: &str) -> bool {
+    /// Zero means never, and so does batch mode, whose results owe nothing to the clock.
+    fn streaming_duration(&self, key: &str) -> Option<Duration> {
+        Some(self.duration(key)).filter(|duration| !duration.is_zero() && !self.is("execution.runtime-mode", "batch"))
+    }
+
+    pub(crate) fn flag(&self, key: &str) -> bool {
         self.get(key).and_then(parse_flag).unwrap_or_default()
     }
 
@@ -127,6 +134,9 @@ impl Settings {
             buffer_timeout: self.duration("execution.buffer-timeout.interval"),
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
             slot_request_timeout: self.duration("slot.request.timeout"),
+            state_ttl_ms: self.streaming_duration("table.exec.state.ttl").map(whole_millis),
+            source_idle_timeout: self.streaming_duration("table.exec.source.idle-timeout"),
+            order_upserts: (!self.is(UPSERT_MATERIALIZE, "AUTO")).then(|| self.is(UPSERT_MATERIALIZE, "FORCE")),
             checkpoints: self.checkpoints(),
             restart: self.restart_strategy(),
             full_failover: self.is("jobmanager.execution.failover-strategy", "full"),
@@ -134,6 +144,10 @@ impl Settings {
             pause_after_rows: None,
         }
     }
+}
+
+fn whole_millis(duration: Duration) -> i64 {
+    i64::try_from(duration.as_millis()).unwrap_or(i64::MAX).max(1)
 }
 
 fn shown(key: &str, value: &str) -> String {

@@ -37,6 +37,12 @@ pub struct JobSettings {
     pub jit: bool,
     /// Batch mode: every source is bounded, no row is late, and only final rows reach a sink.
     pub batch: bool,
+    /// How long state that no watermark bounds is kept after it was last written.
+    pub state_ttl_ms: Option<i64>,
+    /// How long a source may be silent before it stops holding time back, unless its table says otherwise.
+    pub source_idle_timeout: Option<Duration>,
+    /// Whether changes are put in order for a sink with a primary key; `None` does so where it is needed.
+    pub order_upserts: Option<bool>,
     pub checkpoints: CheckpointSettings,
     /// `None` leaves it to [`JobSettings::restart_strategy`].
     pub restart: Option<RestartStrategy>,
@@ -63,6 +69,9 @@ impl Default for JobSettings {
             pre_aggregate: true,
             jit: true,
             batch: false,
+            state_ttl_ms: None,
+            source_idle_timeout: None,
+            order_upserts: None,
             checkpoints: CheckpointSettings::default(),
             restart: None,
             full_failover: false,

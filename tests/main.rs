@@ -1,7 +1,9 @@
 //! End-to-end tests, through the binary.
 
 mod bad_input;
+mod bounded_state;
 mod catalog;
+mod changes;
 mod cluster;
 mod command_line;
 mod conformance;

@@ -31,6 +31,8 @@ pub fn kind(operation: &Operation) -> &'static str {
         Operation::Values(_) => "Values",
         Operation::Calc(_) => "Calc",
         Operation::Unnest(_) => "Unnest",
+        Operation::Upsert(upsert) if upsert.rule == fuseline_plan::UpsertRule::Replace => "Normalize",
+        Operation::Upsert(_) => "Materialize",
         Operation::Watermark(_) => "Watermark",
         Operation::WindowAssign(_) => "WindowAssign",
         Operation::Aggregate(aggregate) if aggregate.phase == Phase::Partial => "PreAggregate",

@@ -57,6 +57,7 @@ fn identity(node: &Node, meaning: &Meaning) -> Option<Identity> {
         Operation::Source(_) => named("source", &meaning.rows, &[]),
         Operation::Values(_) => named("values", &meaning.rows, &[]),
         Operation::Sink(_) => named("sink", &meaning.rows, &[]),
+        Operation::Upsert(plan) => named(plan.rule.canonical(), &meaning.rows, &[]),
         Operation::Watermark(plan) => {
             named("watermark", &digest(["watermark", &meaning.rows, &meaning.columns[plan.column]]), &[])
         }
@@ -96,6 +97,10 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
             Meaning { rows: input().rows.clone(), columns: calc.projection.iter().map(|it| input().of(it)).collect() }
         }
         Operation::Watermark(_) => input().clone(),
+        Operation::Upsert(plan) => {
+            let keys = plan.keys.iter().map(|key| input().columns[*key].clone());
+            Meaning { rows: tagged(&[plan.rule.canonical(), &input().rows], keys), columns: input().columns.clone() }
+        }
         Operation::Join(join) => of_join(join, inputs, columns.len()),
         Operation::Unnest(unnest) => of_unnest(unnest, columns.len(), input()),
         Operation::WindowAssign(assign) => {

@@ -88,6 +88,10 @@ impl<'a> Options<'a> {
         })
     }
 
+    pub fn has_any(&self, prefix: &str) -> bool {
+        self.given.keys().any(|key| key.starts_with(prefix))
+    }
+
     /// Refuses options of Flink's, starting with `prefix`, that have no counterpart here.
     pub fn unsupported(&self, prefix: &str, advice: &str) -> Checked<()> {
         match self.given.keys().find(|key| key.starts_with(prefix)) {

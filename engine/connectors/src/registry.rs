@@ -1,6 +1,7 @@
 //! Finds the connector that a table names, and has it check the table.
 
 use fuseline_expr::{Fault, Field};
+use fuseline_plan::pace::{ALIGNMENT_GROUP, IDLE_TIMEOUT, MAX_DRIFT};
 use fuseline_plan::{Column, ColumnOrigin, Connectors, OptionError, SinkTraits, SourceTraits, Table};
 
 use crate::options::{Checked, Options, alternatives, refuse};
@@ -55,8 +56,26 @@ fn configure<T: ?Sized>(table: &Table, used: &str, side: fn(&Connector) -> Optio
         return Err(refuse("connector", message, format!("use {}", alternatives(able))));
     };
     let configured = configure(table, &options)?;
+    check_watermark_options(&options)?;
     options.refuse_unknown(name)?;
     Ok(configured)
+}
+
+/// Any table can have these. It is the task that reads them.
+fn check_watermark_options(options: &Options) -> Checked<()> {
+    if !options.has_any("scan.watermark.") {
+        return Ok(());
+    }
+    options.duration(IDLE_TIMEOUT)?;
+    // A watermark follows every row, and sources compare theirs as often as they need to.
+    options.choice("scan.watermark.emit.strategy", &[("on-periodic", ()), ("on-event", ())])?;
+    options.duration("scan.watermark.alignment.update-interval")?;
+    let (given, missing) = match (options.text(ALIGNMENT_GROUP), options.duration(MAX_DRIFT)?) {
+        (Some(_), None) => (ALIGNMENT_GROUP, MAX_DRIFT),
+        (None, Some(_)) => (MAX_DRIFT, ALIGNMENT_GROUP),
+        _ => return Ok(()),
+    };
+    Err(refuse(given, format!("the option '{given}' needs '{missing}' too"), "set both, or neither"))
 }
 
 /// For a job graph that did not come through a frontend's checks.

@@ -78,6 +78,10 @@ impl Split {
         if let Place::Values { next } = self.0 { Some(next) } else { None }
     }
 
+    pub fn is_file(&self) -> bool {
+        matches!(self.0, Place::File(_))
+    }
+
     /// Whether it is known to have no more rows.
     pub fn is_spent(&self) -> bool {
         match &self.0 {

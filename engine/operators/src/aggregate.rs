@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, UInt32Array, make_comparator};
 use arrow::compute::{SortOptions, interleave, take_arrays};
 use fuseline_expr::{Chunk, Result, RowKind};
 use fuseline_plan::Phase;
-use fuseline_state::{Extent, Snapshot, StateTable};
+use fuseline_state::{Expiry, Extent, Snapshot, StateTable};
 
 use crate::groups::{Grouping, Groups, Touched};
 use crate::{Environment, Operator, OperatorStats, Output};
@@ -27,7 +27,8 @@ struct Results {
 
 impl Aggregate {
     pub fn new(grouping: &Grouping, environment: &Environment) -> Result<Self> {
-        let groups = Groups::new(grouping, environment)?;
+        let mut groups = Groups::new(grouping, environment)?;
+        groups.expiry = Expiry::new(environment.settings.state_ttl_ms.filter(|_| grouping.phase != Phase::Partial));
         Ok(Self { groups, ids: Vec::new(), touched: Touched::default(), batch_size: environment.batch_size() })
     }
 
@@ -63,7 +64,10 @@ impl Aggregate {
             let changes: &[RowKind] = match (old.row_counts[at] > 0, new.row_counts[at] > 0) {
                 (false, true) => &[RowKind::Insert],
                 (true, false) => &[RowKind::Delete],
-                (true, true) if comparators.iter().any(|compare| compare(at, at).is_ne()) => {
+                // As in Flink, a result that stays the same is sent again to keep the state after it alive.
+                (true, true)
+                    if self.groups.expiry.is_on() || comparators.iter().any(|compare| compare(at, at).is_ne()) =>
+                {
                     &[RowKind::UpdateBefore, RowKind::UpdateAfter]
                 }
                 _ => &[],
@@ -105,6 +109,7 @@ impl Operator for Aggregate {
             return if self.groups.is_full() { self.flush(output) } else { Ok(()) };
         }
         self.touched.collect(&self.ids, self.groups.keys.id_limit());
+        self.groups.expiry.touch(&self.touched.ids);
         let old = self.results()?;
         self.update(&chunk, &old.row_counts)?;
         let new = self.results()?;
@@ -129,6 +134,16 @@ impl Operator for Aggregate {
             self.groups.remove(&ids);
         }
         Ok(())
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.groups.expiry.deadline()
+    }
+
+    fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
+        let expired = self.groups.expiry.expired(now_ms);
+        self.groups.remove(&expired);
+        self.groups.charge(self.touched.bytes())
     }
 
     fn stats(&self) -> OperatorStats {

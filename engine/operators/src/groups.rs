@@ -7,7 +7,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use fuseline_expr::{AggregateCall, Chunk, Fault, Field, Result, Type};
 use fuseline_plan::Phase;
-use fuseline_state::{Extent, KeyTable, Reservation, Snapshot, StateTable};
+use fuseline_state::{Expiry, Extent, KeyTable, Reservation, Snapshot, StateTable};
 
 use crate::Environment;
 use crate::accumulators::{Accumulators, COUNT, Entries, ROWS};
@@ -37,6 +37,8 @@ pub struct Groups {
     pub keys: KeyTable,
     pub accumulators: Accumulators,
     pub phase: Phase,
+    /// Off, unless the operator turns it on and touches the groups.
+    pub expiry: Expiry,
     key_columns: Vec<usize>,
     /// Those of the count of rows and of the calls.
     call_ids: Vec<String>,
@@ -51,6 +53,7 @@ impl Groups {
             keys: KeyTable::new(&keys.iter().map(|key| types[*key].clone()).collect::<Vec<_>>()),
             accumulators: Accumulators::new(&types, calls, input_updates, &environment.options())?,
             phase,
+            expiry: Expiry::new(None),
             key_columns: if phase == Phase::Final { (0..keys.len()).collect() } else { keys.to_vec() },
             call_ids: std::iter::once(ROWS.into()).chain(grouping.call_ids.iter().cloned()).collect(),
             reservation: environment.budget.reserve(),
@@ -99,6 +102,9 @@ impl Groups {
 
     pub fn remove(&mut self, ids: &[u32]) {
         self.accumulators.reset(ids);
+        if self.expiry.is_on() {
+            ids.iter().for_each(|id| self.expiry.forget(*id));
+        }
         if ids.len() == self.keys.len() {
             self.keys.clear();
         } else {
@@ -127,7 +133,14 @@ impl Groups {
         }
         let (extent, hashed) = (self.keys.extent(wanted), self.key_columns.len());
         let keys = |ids: &[u32], removed| Ok([self.keys.columns(ids)?, scopes(&self.keys, ids, removed)].concat());
-        let values = |ids: &[u32]| self.accumulators.save_columns(&self.call_ids, ids);
+        let values = |ids: &[u32]| {
+            Ok(self
+                .accumulators
+                .save_columns(&self.call_ids, ids)?
+                .into_iter()
+                .chain(self.expiry.column(ids))
+                .collect())
+        };
         let mut tables = self.keys.changes(extent).tables(TABLE, hashed, &keys, &values)?;
         let entries = self.accumulators.save_entries(&self.call_ids, extent, &mut |name, mut entries: Entries| {
             let (rows, counts) = (entries.owners.len(), entries.values.pop());
@@ -167,7 +180,10 @@ impl Groups {
             self.accumulators.grow(self.keys.id_limit());
             match call {
                 Some(call) => self.accumulators.restore_entries(call, table, entry_keys, &ids)?,
-                None => self.accumulators.restore_columns(&self.call_ids, table, &ids)?,
+                None => {
+                    self.accumulators.restore_columns(&self.call_ids, table, &ids)?;
+                    self.expiry.restore(table, &ids)?;
+                }
             }
             self.charge(0)?;
         }
@@ -175,7 +191,7 @@ impl Groups {
     }
 
     fn bytes(&self) -> usize {
-        self.keys.bytes() + self.accumulators.bytes()
+        self.keys.bytes() + self.accumulators.bytes() + self.expiry.bytes()
     }
 }
 

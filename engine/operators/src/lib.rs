@@ -17,6 +17,7 @@ mod stages;
 mod tests;
 mod turns;
 mod unnest;
+mod upsert;
 mod watermark;
 mod window;
 

@@ -12,7 +12,9 @@ use arrow::datatypes::{
 };
 use fuseline_expr::{Chunk, Evaluator, Fault, Field, Result, TypeKind, decimal};
 use fuseline_plan::{self as plan, RollingFunction};
-use fuseline_state::{EncodedKeys, Extent, KeyTable, Reservation, Snapshot, StateTable, decode_keys, heap_bytes};
+use fuseline_state::{
+    EncodedKeys, Expiry, Extent, KeyTable, Reservation, Snapshot, StateTable, decode_keys, heap_bytes,
+};
 
 use crate::accumulators::ordered::demote_nan;
 use crate::groups::Touched;
@@ -31,6 +33,7 @@ pub struct Rolling {
     held: Vec<Vec<u8>>,
     held_bytes: usize,
     touched: Touched,
+    expiry: Expiry,
     column_ids: Vec<String>,
     reservation: Reservation,
 }
@@ -62,6 +65,7 @@ impl Rolling {
             held: Vec::new(),
             held_bytes: 0,
             touched: Touched::default(),
+            expiry: Expiry::new(environment.settings.state_ttl_ms),
             column_ids,
             reservation: environment.budget.reserve(),
         })
@@ -83,7 +87,12 @@ impl Rolling {
             row.clone_into(held);
             self.held_bytes += held.capacity();
         }
-        self.reservation.resize(self.keys.bytes() + heap_bytes(&self.held) + self.held_bytes + self.touched.bytes())
+        self.charge()
+    }
+
+    fn charge(&mut self) -> Result<()> {
+        let rows = heap_bytes(&self.held) + self.held_bytes;
+        self.reservation.resize(self.keys.bytes() + rows + self.touched.bytes() + self.expiry.bytes())
     }
 
     fn line_up(&self, chunk: &Chunk, ids: &[u32]) -> Result<(Vec<ArrayRef>, Steps)> {
@@ -164,6 +173,7 @@ impl Operator for Rolling {
     fn process(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
         let keys = self.key_values.iter_mut().map(|key| key.evaluate(&chunk)).collect::<Result<Vec<_>>>()?;
         let ids = self.find(&keys, chunk.rows)?;
+        self.expiry.touch(&self.touched.ids);
         let (list, steps) = self.line_up(&chunk, &ids)?;
         let values = &list[self.column];
         let columns = if matches!(self.function, RollingFunction::MinBy | RollingFunction::MaxBy) {
@@ -183,13 +193,26 @@ impl Operator for Rolling {
         output.chunk(chunk.with_columns(columns))
     }
 
+    fn deadline(&self) -> Option<i64> {
+        self.expiry.deadline()
+    }
+
+    fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
+        for id in self.expiry.expired(now_ms) {
+            self.held_bytes -= std::mem::take(&mut self.held[id as usize]).capacity();
+            self.keys.remove(id);
+        }
+        self.charge()
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: 0, state_bytes: self.reservation.bytes() }
     }
 
     fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
         self.keys.snapshot(TABLE, wanted, self.key_values.len(), &|ids| {
-            Ok(self.column_ids.iter().cloned().zip(held_rows(&self.held, &self.types, ids)?).collect())
+            let columns = self.column_ids.iter().cloned().zip(held_rows(&self.held, &self.types, ids)?);
+            Ok(columns.chain(self.expiry.column(ids)).collect())
         })
     }
 
@@ -199,7 +222,8 @@ impl Operator for Rolling {
             table.check_keys(self.keys.types())?;
             let columns = self.column_ids.iter().zip(&self.types).map(|(id, ty)| Ok(table.value(id, ty)?.cloned()));
             if let Some(columns) = columns.collect::<Result<Option<Vec<_>>>>()? {
-                self.find(&table.keys, table.rows)?;
+                let ids = self.find(&table.keys, table.rows)?;
+                self.expiry.restore(table, &ids)?;
                 self.hold(&columns)?;
             }
         }

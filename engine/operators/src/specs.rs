@@ -89,6 +89,9 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
     Ok(Some(match &operator.operation {
         Operation::Source(source) => plain(format!("source {}", source.table.connector())),
         Operation::Values(_) => plain("values".into()),
+        Operation::Upsert(plan) => {
+            StateSpec { role: StateRole::Rows, ..plain(crate::upsert::shape(plan, &operator.columns)) }
+        }
         Operation::Watermark(_) => plain("watermark".into()),
         Operation::Aggregate(plan) if plan.phase != Phase::Partial => {
             let kind = if plan.input_updates { "aggregate of changes" } else { "aggregate" };

@@ -12,6 +12,7 @@ use crate::pattern::Pattern;
 use crate::process::Process;
 use crate::rolling::Rolling;
 use crate::unnest::Unnest;
+use crate::upsert::Upsert;
 use crate::watermark::AssignWatermarks;
 use crate::window::{WindowAggregate, WindowAssign};
 use crate::{Environment, Operator, Output};
@@ -146,6 +147,7 @@ impl<'a> Chain<'a> {
                 Box::new(pipeline.quoting(calcs.iter().zip(run.iter().map(|operator| self.input(*operator)))))
             }
             Operation::Unnest(plan) => Box::new(Unnest::new(plan, environment)?),
+            Operation::Upsert(plan) => Box::new(Upsert::new(plan, input, environment)),
             Operation::Watermark(plan) => Box::new(AssignWatermarks::new(plan, &environment.context)?),
             Operation::WindowAssign(plan) => Box::new(WindowAssign::new(plan, input, environment)?),
             Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),

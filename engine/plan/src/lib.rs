@@ -9,11 +9,14 @@ mod join;
 mod logical;
 mod operation;
 mod ordered;
+pub mod pace;
 mod pattern;
 mod process;
 mod recovery;
+mod state_bound;
 mod table;
 pub mod units;
+mod upsert;
 mod verify;
 
 pub use connector::{Connectors, OptionError, SinkTraits, SourceTraits};
@@ -31,5 +34,7 @@ pub use ordered::{Clock, Frame, Ordered, Over, OverCall, Ranking, SortKey, Timin
 pub use pattern::{Appetite, Pattern, PatternVariable, Repeat, Skip, Tie};
 pub use process::{Action, Process};
 pub use recovery::{CheckpointSettings, RestartStrategy, RestoreFrom, Retention};
+pub use state_bound::StateBound;
 pub use table::{Column, ColumnOrigin, Table};
+pub use upsert::{Upsert, UpsertRule};
 pub use verify::{MAX_BATCH_SIZE, MAX_PARALLELISM};

@@ -13,6 +13,7 @@ pub enum Operation {
     Values(Vec<Vec<Value>>),
     Calc(Calc),
     Unnest(Unnest),
+    Upsert(crate::Upsert),
     Watermark(Watermark),
     WindowAssign(WindowAssign),
     Aggregate(Aggregate),

@@ -24,6 +24,10 @@ impl MemoryBudget {
         Self { limit: bytes, used: Arc::default() }
     }
 
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
     pub fn used(&self) -> u64 {
         self.used.load(Ordering::Relaxed)
     }

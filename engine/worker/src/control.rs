@@ -10,7 +10,7 @@ use fuseline_expr::{Fault, FaultKind, Result};
 use parking_lot::{Condvar, Mutex};
 
 use crate::meter::{Activity, Meter};
-use crate::protocol::Barrier;
+use crate::protocol::{Barrier, Pace};
 
 pub struct Control {
     /// Whether there is a fault. Readers and writers watch it too.
@@ -29,6 +29,7 @@ struct State {
     /// The barrier that a source is to emit next, and the latest that it was given.
     trigger: Option<Barrier>,
     triggered: u64,
+    pace: Pace,
 }
 
 impl Control {
@@ -72,6 +73,15 @@ impl Control {
 
     pub fn take_trigger(&self) -> Option<Barrier> {
         self.state.lock().trigger.take().filter(|barrier| !self.is_abandoned(barrier.id))
+    }
+
+    pub fn set_pace(&self, pace: Pace) {
+        self.state.lock().pace = pace;
+        self.wake();
+    }
+
+    pub fn pace(&self) -> Pace {
+        self.state.lock().pace
     }
 
     /// Gives up on a checkpoint, and on all before it.

@@ -24,6 +24,11 @@ pub trait Input {
     /// Whether no more is on its way, so that holding rows back would fill no batch.
     fn is_dry(&self) -> bool;
 
+    /// Whether its sources have been silent for so long that it no longer holds time back.
+    fn is_idle(&self) -> bool {
+        false
+    }
+
     /// What a source has yet to read.
     fn splits(&self) -> Vec<SplitState> {
         Vec::new()

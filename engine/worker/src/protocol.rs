@@ -66,6 +66,8 @@ pub enum ToWorker {
     /// This checkpoint, and every earlier one that is under way, will not complete. Tasks stop aligning
     /// it, and go on if it had stopped them. One that it had drained cannot go on, and fails.
     Abort { tasks: Vec<TaskId>, checkpoint: u64 },
+    /// Tells source tasks where the others of their group stand.
+    Pace { tasks: Vec<TaskId>, pace: Pace },
     /// The client has taken one [`FromWorker::Rows`] of this task.
     RowsTaken(TaskId),
     /// Answer with [`FromWorker::Heartbeat`].
@@ -109,6 +111,25 @@ pub struct Restore {
     pub states: Vec<OperatorState>,
     /// The uids of the operators that had finished in all their subtasks. They emit nothing more.
     pub finished: Vec<String>,
+}
+
+/// Sources wait for each other only in a job that holds this much state in a slot or a task. Until then
+/// a lead costs little, and waiting would leave cores idle.
+pub const CROWDED_BYTES: u64 = 4 << 20;
+
+/// Where a [group of sources](fuseline_plan::pace::PaceGroup) stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pace {
+    /// The least watermark of its subtasks that are neither idle nor finished.
+    pub slowest: i64,
+    /// Whether the job has held [`CROWDED_BYTES`].
+    pub crowded: bool,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { slowest: i64::MIN, crowded: false }
+    }
 }
 
 /// Divides every stream into the rows that a checkpoint covers and those that it does not.
@@ -173,6 +194,13 @@ pub enum FromWorker {
         task: TaskId,
         checkpoint: u64,
         outcome: Result<TaskSnapshot, Fault>,
+    },
+    /// How far a source that keeps pace with others has come. An idle one says `i64::MAX`.
+    Reached {
+        task: TaskId,
+        watermark: i64,
+        /// Whether its slot holds much state.
+        crowded: bool,
     },
     Heartbeat(WorkerReport),
     /// The latest lines of the process's `print` sinks.

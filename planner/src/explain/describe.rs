@@ -41,6 +41,13 @@ impl Describer<'_> {
             Operation::Values(rows) => vec![format!("{} of {}", count(rows.len() as u64, "row"), names(self.output))],
             Operation::Calc(calc) => self.calc(calc),
             Operation::Unnest(unnest) => vec![self.unnest(unnest)],
+            Operation::Upsert(upsert) => {
+                let keys = list(upsert.keys.iter().map(|key| self.input[*key].name.clone()));
+                vec![match upsert.rule {
+                    fuseline_plan::UpsertRule::Replace => format!("counts each change once, by {keys}"),
+                    fuseline_plan::UpsertRule::Newest => format!("puts changes in order, by {keys}"),
+                }]
+            }
             Operation::Watermark(watermark) => vec![self.watermark(watermark)],
             Operation::WindowAssign(assign) => vec![self.window(assign.window, assign.time, Phase::Whole)],
             Operation::Aggregate(aggregate) => self.grouping(&aggregate.keys, &aggregate.calls, aggregate.phase),

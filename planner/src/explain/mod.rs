@@ -9,6 +9,7 @@ mod layout;
 mod ordered;
 mod picture;
 mod sections;
+mod state;
 
 use fuseline_plan::{
     Compilation, Connectors, ExplainDetail, ExplainFormat, JobEdge, JobGraph, LogicalGraph, ShipStrategy, Vertex,
@@ -61,7 +62,9 @@ impl Plan<'_> {
     fn clauses(&self, vertex: VertexId, operator: usize, width: usize) -> Vec<String> {
         let subject = &self.job.vertices[vertex].operators[operator];
         let [input, right] = self.job.side_columns(vertex, operator);
-        Describer { input, right, output: &subject.columns, width }.operation(&subject.operation)
+        let mut clauses = Describer { input, right, output: &subject.columns, width }.operation(&subject.operation);
+        clauses.extend(state::describe_state(&subject.operation, &self.job.settings));
+        clauses
     }
 
     /// Describes what travels on an edge.

@@ -1,7 +1,7 @@
 //! Says what a sort, a Top-N or an OVER does.
 
 use fuseline_expr::{Field, Value};
-use fuseline_plan::{Clock, Frame, Ordered, OverCall, SortKey, Timing, Top, Work};
+use fuseline_plan::{Clock, Frame, Ordered, OverCall, SortKey, StateBound, Timing, Top, Work};
 
 use super::describe::{Describer, duration, list};
 use super::layout::count;
@@ -35,7 +35,7 @@ impl Describer<'_> {
             Timing::InputEnd => Some("emits when its input ends"),
         };
         clauses.extend(timing.map(String::from));
-        clauses.push(state(ordered));
+        clauses.extend(kept(ordered));
         clauses
     }
 
@@ -54,23 +54,20 @@ impl Describer<'_> {
     }
 }
 
-/// What bounds its state.
-fn state(ordered: &Ordered) -> String {
+/// What it keeps of rows that time does not free.
+fn kept(ordered: &Ordered) -> Option<String> {
+    ordered.state_bound().filter(|bound| *bound != StateBound::Watermark && *bound != StateBound::Clock)?;
     let kept = match (ordered.timing, &ordered.work) {
-        (Timing::WindowEnd, _) => return "state: bounded by the window".into(),
-        (Timing::Arrival, Work::Sort) => return "state: none".into(),
-        (Timing::Watermark, Work::Sort) => return "state: bounded by the watermark".into(),
-        (Timing::Arrival | Timing::Watermark, Work::Over(over)) => match (over.range(), over.reach()) {
-            (Some(_), _) => return "state: bounded by the frame's RANGE".into(),
-            (_, Some((before, _))) => count(before, "row"),
-            _ if over.frame.start.is_some() => "a frame".into(),
-            _ => "running results".into(),
+        (Timing::Arrival | Timing::Watermark, Work::Over(over)) => match over.reach() {
+            Some((before, _)) => count(before, "row"),
+            None if over.frame.start.is_some() => "a frame".into(),
+            None => "running results".into(),
         },
         (Timing::Arrival | Timing::Watermark, Work::Top(_)) => "a count".into(),
         (_, Work::Top(top)) if !ordered.input_updates && top.last < u64::MAX => count(top.last, "rank"),
-        _ => return "state: every row, unbounded".into(),
+        _ => return Some("keeps every row".into()),
     };
-    if ordered.keys.is_empty() { format!("state: {kept}") } else { format!("state: {kept} for each key, unbounded") }
+    Some(format!("keeps {kept}{}", if ordered.keys.is_empty() { "" } else { " for each key" }))
 }
 
 fn sort_key(key: &SortKey, input: &[Field]) -> String {

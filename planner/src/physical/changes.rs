@@ -59,6 +59,7 @@ fn unique_key(operator: &Operator, operators: &[Operator]) -> Option<Vec<usize>>
         }
         Operation::Ordered(ordered) => ordering::unique_key(ordered, operator.columns.len(), input_key()),
         Operation::Watermark(_) => input_key().cloned(),
+        Operation::Upsert(upsert) => Some(upsert.keys.clone()),
         _ => None,
     }
 }
@@ -67,7 +68,7 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
     let (problem, remedy) = match (&operator.operation, &operator.connector) {
         (Operation::Sink(Sink::Table(table)), Connector::Sink(sink)) if !sink.takes_updates => (
             format!("`{}` can only append rows, but this result updates", table.name),
-            "write to a sink that takes updates, such as the `print` connector",
+            "write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'",
         ),
         (Operation::WindowAssign(assign), _) if assign.time != WindowTime::Processing => return Ok(()),
         (Operation::WindowAggregate(_) | Operation::WindowAssign(_), _) => (

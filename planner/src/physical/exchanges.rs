@@ -35,6 +35,11 @@ pub(super) fn exchange(from: &Operator, edge: &Edge, to: &Operator) -> Result<Ex
     Ok(if scatters && from.updates {
         let reason = format!("{reason}, and a retraction must follow its row");
         Exchange { partitioning: keeping_order(from, to), reason: Some(reason) }
+    } else if let Some(keys) = super::upserts::primary_key(to).filter(|_| scatters && to.parallelism > 1) {
+        Exchange {
+            partitioning: hash(from, keys),
+            reason: Some(format!("{reason}, and a key's rows must stay in order")),
+        }
     } else {
         Exchange { partitioning, reason: Some(reason) }
     })

@@ -8,6 +8,7 @@ mod identity;
 mod ordering;
 mod parallelism;
 mod pre_aggregate;
+mod upserts;
 
 use fuseline_expr::Field;
 use fuseline_plan::{
@@ -59,8 +60,10 @@ pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Conne
             .map_err(|error| Diagnostic { help: error.advice, ..Diagnostic::new(error.message).at(operator.span) })?;
     }
     let operators = changes::infer(operators, settings)?;
+    let operators = upserts::order_changes(operators, settings);
     let operators = parallelism::assign(operators, settings)?;
-    let operators = if settings.pre_aggregate { pre_aggregate::split_aggregates(operators) } else { operators };
+    let operators =
+        if settings.pre_aggregate { pre_aggregate::split_aggregates(operators, settings) } else { operators };
     let max_parallelism = parallelism::key_groups(&operators, settings)?;
     let bounded = operators.iter().all(|it| !matches!(&it.connector, Connector::Source(source) if !source.bounded));
     let vertices = chains::chain(operators, settings)?;
@@ -115,6 +118,7 @@ impl Operator {
     /// The columns by which the rows on one side of any keyed operator must be brought together.
     fn input_keys(&self, side: Side) -> Option<Vec<usize>> {
         match &self.operation {
+            Operation::Upsert(upsert) => Some(upsert.keys.clone()),
             Operation::Join(join) => Some(join.key_columns(side)),
             _ => self.grouping_keys().map(<[usize]>::to_vec),
         }

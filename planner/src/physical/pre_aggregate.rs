@@ -1,16 +1,18 @@
 //! Splits an aggregate in two, so that partial results are shuffled in the place of rows.
 
 use fuseline_expr::{Field, TypeKind};
-use fuseline_plan::{Operation, Phase, Side, WindowTime};
+use fuseline_plan::{JobSettings, Operation, Phase, Side, WindowTime};
 
 use super::{Edge, Operator, OperatorId};
 
-pub(super) fn split_aggregates(operators: Vec<Operator>) -> Vec<Operator> {
+pub(super) fn split_aggregates(operators: Vec<Operator>, settings: &JobSettings) -> Vec<Operator> {
     let mut split: Vec<Operator> = Vec::with_capacity(operators.len());
     let mut new_ids: Vec<OperatorId> = Vec::with_capacity(operators.len());
     for mut operator in operators {
         operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
-        if let Some(partial) = partial_phase(&operator, &split) {
+        // An update of a group that has expired starts it anew, which a net change of no rows would not.
+        let may_miss_rows = settings.state_ttl_ms.is_some() && operator.producers(&split).any(|input| input.updates);
+        if !may_miss_rows && let Some(partial) = partial_phase(&operator, &split) {
             finish_from(&mut operator.operation, &partial.columns);
             operator.inputs = vec![Edge { from: split.len(), side: Side::Left, requested: None }];
             split.push(partial);

@@ -11,6 +11,7 @@ mod merge;
 mod prune;
 mod ranks;
 mod references;
+mod share;
 mod subqueries;
 mod unions;
 mod windows;
@@ -24,12 +25,13 @@ pub use graph::{consumer_counts, reaches_sink};
 const PUSH_ROUNDS: usize = 3;
 
 pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, Diagnostic> {
-    let mut graph = graph::drop_unused(graph);
+    let mut graph = share::share_sources(graph::drop_unused(graph));
     graph = constants::fold_constants(graph, context);
     subqueries::check_resolved(&mut graph)?;
     graph = joins::place_conditions(graph);
     graph = windows::slice_aggregates(graph)?;
     graph = windows::inline_tumbling(graph);
+    graph = share::share_all_but_ranks(graph);
     // Unused expressions go first, so that they keep no two Calcs apart.
     graph = prune::prune_columns(graph);
     graph = ranks::find_tops(graph);
@@ -38,8 +40,8 @@ pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, 
         graph = filters::push_through_unions(graph);
     }
     graph = constants::fold_constants(tidy(graph), context);
-    graph = filters::push_into_sources(graph);
-    Ok(tidy(prune::prune_columns(graph)))
+    graph = filters::push_into_sources(share::share_equals(graph));
+    Ok(share::share_equals(tidy(prune::prune_columns(graph))))
 }
 
 fn tidy(graph: LogicalGraph) -> LogicalGraph {

@@ -85,6 +85,7 @@ fn right_start(node: &Node, left_width: usize) -> usize {
 /// Stops computing what is not in `emits`, and adds to it what the operation emits regardless.
 fn trim(operation: &mut Operation, emits: &mut [bool]) {
     match operation {
+        Operation::Upsert(_) => {}
         Operation::Values(rows) => rows.iter_mut().for_each(|row| retain(row, emits)),
         Operation::Calc(calc) => retain(&mut calc.projection, emits),
         Operation::Join(join) => trim_part(&mut join.emit, 0, emits),
@@ -114,7 +115,7 @@ fn passes_input_through(node: &Node) -> bool {
     matches!(
         node.operation(),
         None | Some(Operation::Watermark(_) | Operation::WindowAssign(_) | Operation::Rolling(_) | Operation::Sink(_))
-            | Some(Operation::Ordered(_))
+            | Some(Operation::Ordered(_) | Operation::Upsert(_))
     )
 }
 

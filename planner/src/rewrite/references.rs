@@ -56,6 +56,7 @@ impl<'a> References<'a> {
                 self.expressions.push(&mut unnest.collection);
                 self.positions.extend(&mut unnest.keep);
             }
+            Operation::Upsert(upsert) => self.positions.extend(&mut upsert.keys),
             Operation::Watermark(watermark) => {
                 self.expressions.push(&mut watermark.expr);
                 self.positions.push(&mut watermark.column);

@@ -12,6 +12,8 @@ pub struct Execution {
     pub history: Vec<(TaskState, Millis)>,
     pub metrics: TaskMetrics,
     pub load: Load,
+    /// The watermark that a source has last reported, to keep pace with others.
+    pub(super) reached: i64,
     /// What each operator dropped in earlier attempts, up to the checkpoint that this one began at.
     pub dropped_before: Vec<OperatorMetrics>,
 }
@@ -27,7 +29,14 @@ pub struct Load {
 impl Execution {
     pub(super) fn scheduled(id: TaskId, now: Millis) -> Self {
         let history = vec![(TaskState::Created, now), (TaskState::Scheduled, now)];
-        Self { id, history, metrics: TaskMetrics::default(), load: Load::default(), dropped_before: Vec::new() }
+        Self {
+            id,
+            history,
+            metrics: TaskMetrics::default(),
+            load: Load::default(),
+            reached: i64::MIN,
+            dropped_before: Vec::new(),
+        }
     }
 
     pub fn state(&self) -> TaskState {

@@ -177,6 +177,9 @@ impl Coordinators {
             FromWorker::Snapshot { task, checkpoint, outcome } => {
                 self.with_job(task.job, step, |job, step| job.task_answered(task, checkpoint, outcome, step));
             }
+            FromWorker::Reached { task, watermark, crowded } => {
+                self.with_job(task.job, step, |job, step| job.source_reached(task, watermark, crowded, step));
+            }
             FromWorker::Printed(_) => {}
             FromWorker::Heartbeat(report) => {
                 self.resources.reconcile(from, &report, step);

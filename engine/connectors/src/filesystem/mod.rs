@@ -33,7 +33,7 @@ use rolling::RollingPolicy;
 /// Where a column's values are kept.
 #[derive(Clone, Copy)]
 enum Home {
-    /// In the records, at this position.
+    /// In the records, at this position. The format's metadata follows the stored columns.
     Record(usize),
     /// In the name of a folder.
     Partition,
@@ -69,26 +69,36 @@ pub(crate) fn sink(table: &Table, options: &Options) -> Checked<Box<dyn Writable
 impl Files {
     fn configure(table: &Table, options: &Options) -> Checked<Self> {
         let path = local_path(options.required("path", "orders.csv")?)?;
-        let (mut homes, mut stored) = (Vec::new(), Vec::new());
-        for (at, column) in table.columns.iter().enumerate() {
-            homes.push(match &column.origin {
-                ColumnOrigin::Metadata(key) => Home::Metadata(Metadata::named(key, column)?),
-                ColumnOrigin::Physical if table.partitioned_by.contains(&at) => Home::Partition,
-                ColumnOrigin::Physical => {
-                    stored.push(field(column));
-                    Home::Record(stored.len() - 1)
-                }
-            });
-        }
+        let is_stored =
+            |at: usize| table.columns[at].origin == ColumnOrigin::Physical && !table.partitioned_by.contains(&at);
+        let stored: Vec<_> =
+            (0..table.columns.len()).filter(|at| is_stored(*at)).map(|at| field(&table.columns[at])).collect();
         if stored.is_empty() {
             let message = format!("the files of `{}` would hold no column", table.name);
             return Err(refuse("path", message, "declare a column that is neither a partition key nor metadata"));
         }
         check_idle_options(options)?;
+        let mut format = format::configure(stored.clone(), options)?;
+        let (mut homes, mut fields, mut extras) = (Vec::new(), 0, stored.len());
+        let next = |count: &mut usize| Home::Record(std::mem::replace(count, *count + 1));
+        for (at, column) in table.columns.iter().enumerate() {
+            homes.push(match &column.origin {
+                ColumnOrigin::Physical if is_stored(at) => next(&mut fields),
+                ColumnOrigin::Physical => Home::Partition,
+                ColumnOrigin::Metadata(key)
+                    if !key.starts_with("file.")
+                        && let Some(wider) = format.with_metadata(key, column)? =>
+                {
+                    format = wider;
+                    next(&mut extras)
+                }
+                ColumnOrigin::Metadata(key) => Home::Metadata(Metadata::named(key, column)?),
+            });
+        }
         let whole_path = |pattern: &str| Regex::new(&format!("^(?:{pattern})$")).ok();
         Ok(Self {
             path,
-            format: format::configure(stored.clone(), options)?,
+            format,
             homes,
             stored,
             partitioning: Partitioning::configure(table, options)?,
@@ -158,13 +168,15 @@ pub(crate) fn io_fault(action: &str, path: &Path, error: io::Error) -> Fault {
 
 impl Readable for Files {
     fn traits(&self) -> SourceTraits {
-        SourceTraits { bounded: true, updates: false, serial: false, resumes: true, parallelism: self.scan_parallelism }
+        let (updates, parallelism) = (self.format.is_changelog(), self.scan_parallelism);
+        // One file may retract the rows of another, so they are read in turn unless the table says otherwise.
+        SourceTraits { bounded: true, updates, serial: updates && parallelism.is_none(), resumes: true, parallelism }
     }
 
     fn splits(&self, source: &Source, parallelism: usize) -> Result<Vec<Place>> {
         let mut parts = self.list()?;
-        // A watermark relies on the order of a file's rows, so then a file stays whole.
-        if source.event_time.is_none() {
+        // Watermarks and retractions rely on the order of a file's rows, so then a file stays whole.
+        if source.event_time.is_none() && !self.format.is_changelog() {
             parts = self.cut(parts, parallelism, list::SMALLEST_PART)?;
         }
         Ok(parts.into_iter().map(Place::File).collect())
@@ -178,7 +190,11 @@ impl Readable for Files {
 
 impl Writable for Files {
     fn traits(&self) -> SinkTraits {
-        SinkTraits { takes_updates: false, transactional: true, parallelism: self.sink_parallelism }
+        SinkTraits {
+            takes_updates: self.format.is_changelog(),
+            transactional: true,
+            parallelism: self.sink_parallelism,
+        }
     }
 
     fn open(&self, _: &Table, io: &IoContext) -> Result<Box<dyn SinkWriter>> {

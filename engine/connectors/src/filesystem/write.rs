@@ -127,14 +127,20 @@ impl FileWriter {
         Ok(Self { files: Arc::new(files), names, open, closed: Vec::new(), held: 0, checked: Instant::now() })
     }
 
-    fn write_run(&mut self, folders: &[u8], columns: &[Cells], rows: Range<usize>, now: Instant) -> Result<()> {
+    fn write_run(
+        &mut self,
+        folders: &[u8],
+        (columns, kinds): (&[Cells], Option<&[u8]>),
+        rows: Range<usize>,
+        now: Instant,
+    ) -> Result<()> {
         let part = match self.open.get_mut(folders) {
             Some(part) => part,
             None => self.open.entry(folders.to_vec()).or_insert(self.names.start_part(folders, now)),
         };
         part.last_row = now;
         self.held -= part.held.len();
-        self.files.format.encode(columns, rows, &mut part.held)?;
+        self.files.format.encode_changes(columns, kinds, rows, &mut part.held)?;
         let is_full = part.written + part.held.len() as u64 >= self.files.rolling.bytes;
         if is_full || part.held.len() >= HELD_PER_FILE {
             part.append()?;
@@ -168,17 +174,19 @@ impl FileWriter {
         self.close_expired(now);
         let files = Arc::clone(&self.files);
         let Files { stored, partitioning, homes, .. } = &*files;
-        let in_records = homes.iter().zip(&chunk.columns).filter(|(home, _)| matches!(home, Home::Record(_)));
+        let in_records =
+            homes.iter().zip(&chunk.columns).filter(|(home, _)| matches!(home, Home::Record(at) if *at < stored.len()));
         let columns = Cells::of(stored, in_records.map(|(_, array)| array));
+        let changes = (&columns[..], chunk.kinds.as_deref());
         if partitioning.keys.is_empty() {
-            return self.write_run(&[], &columns, 0..chunk.rows, now);
+            return self.write_run(&[], changes, 0..chunk.rows, now);
         }
         let arrays: Vec<_> = partitioning.positions.iter().map(|at| chunk.columns[*at].clone()).collect();
         let (keys, mut folders) = (Cells::of(&partitioning.keys, &arrays), Vec::new());
         for run in partition(&arrays)?.ranges() {
             folders.clear();
             partitioning.write_folders(&mut folders, &keys, run.start);
-            self.write_run(&folders, &columns, run, now)?;
+            self.write_run(&folders, changes, run, now)?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use fuseline_expr::{Field, Result};
-use fuseline_plan::OptionError;
+use fuseline_plan::{Column, OptionError};
 
 use crate::options::{Checked, Options, refuse};
 use cells::Cells;
@@ -39,6 +39,27 @@ pub(crate) trait Format: Send + Sync {
     /// Appends one record for each of `rows`, with its line end.
     fn encode(&self, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) -> Result<()>;
 
+    /// As [`Self::encode`], for rows that may be retractions if this is a changelog.
+    fn encode_changes(
+        &self,
+        columns: &[Cells],
+        _kinds: Option<&[u8]>,
+        rows: Range<usize>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.encode(columns, rows, out)
+    }
+
+    /// Whether records are inserts, updates and deletes, whose order matters.
+    fn is_changelog(&self) -> bool {
+        false
+    }
+
+    /// The format with one more position to decode: that of a METADATA column. `None` if it has no metadata.
+    fn with_metadata(&self, _key: &str, _column: &Column) -> Checked<Option<Arc<dyn Format>>> {
+        Ok(None)
+    }
+
     /// Finds a place where a record is sure to start, without knowing what came before. `lines` is
     /// a line break and then whole lines; `complete` says that any record which is open at that
     /// break must end within them.
@@ -49,7 +70,13 @@ pub(crate) trait Format: Send + Sync {
 
 type Configure = fn(Vec<Field>, &Options) -> Checked<Arc<dyn Format>>;
 
-const FORMATS: &[(&str, Configure)] = &[("csv", csv::configure), ("json", json::configure), ("raw", raw::configure)];
+const FORMATS: &[(&str, Configure)] = &[
+    ("csv", csv::configure),
+    ("json", json::configure),
+    ("raw", raw::configure),
+    ("debezium-json", json::changelog::debezium),
+    ("canal-json", json::changelog::canal),
+];
 
 /// The format that the option 'format' names.
 pub(crate) fn configure(fields: Vec<Field>, options: &Options) -> Checked<Arc<dyn Format>> {

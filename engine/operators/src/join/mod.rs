@@ -1,4 +1,4 @@
-//! The regular join, which keeps the rows of both inputs until they are retracted.
+//! The regular join, which keeps the rows of both inputs until they are retracted or expire.
 //!
 //! Invariant: between chunks, what has been emitted adds up to the join of the stored rows, and a
 //! stored row that can be emitted alone knows how many matches it has.
@@ -37,10 +37,11 @@ impl Join {
         let stored = |side: Side| {
             let types = types_of(inputs[side as usize]);
             let only_grows = !plan.input_updates[side as usize] && Alone::of(plan.kind, side) == Alone::Never;
-            if only_grows && plan.kind.gives_pairs() {
+            let ttl_ms = environment.settings.state_ttl_ms;
+            if only_grows && plan.kind.gives_pairs() && ttl_ms.is_none() {
                 Stored::appending(&types, plan.key_columns(side))
             } else {
-                Stored::counting(&types, plan.key_columns(side))
+                Stored::counting(&types, plan.key_columns(side), ttl_ms)
             }
         };
         Ok(Self {
@@ -101,6 +102,19 @@ impl Operator for Join {
 
     fn process_right(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
         self.take_in(Side::Right, chunk, output)
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.sides.iter().filter_map(Stored::deadline).min()
+    }
+
+    /// As in Flink, rows expire in silence: what they were joined to is not retracted.
+    fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
+        for side in Side::BOTH {
+            let expired = self.sides[side as usize].expire(now_ms);
+            self.drop_rows(side, expired.into_iter());
+        }
+        self.charge()
     }
 
     fn stats(&self) -> OperatorStats {

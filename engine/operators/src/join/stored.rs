@@ -8,10 +8,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::compute::take_arrays;
 use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Chunk, Result, Type};
-use fuseline_state::{Extent, KeyTable, PIECE_ROWS, RowStore, StateTable, heap_bytes};
+use fuseline_state::{Expiry, Extent, KeyTable, PIECE_ROWS, RowStore, StateTable, heap_bytes};
 
 /// Stands for no row and no key.
 pub const NONE: u32 = u32::MAX;
@@ -27,6 +28,8 @@ pub struct Stored {
     links: Vec<Link>,
     /// By row; empty if rows are appended.
     tallies: Vec<Tally>,
+    /// By row. Only counted rows can expire.
+    expiry: Expiry,
     ids: Vec<u32>,
 }
 
@@ -68,12 +71,20 @@ impl Stored {
         Self::new(Rows::Appended { store: RowStore::new(types), saved: None }, key_columns)
     }
 
-    pub fn counting(types: &[Type], key_columns: Vec<usize>) -> Self {
-        Self::new(Rows::Counted(KeyTable::new(types)), key_columns)
+    pub fn counting(types: &[Type], key_columns: Vec<usize>, ttl_ms: Option<i64>) -> Self {
+        Self { expiry: Expiry::new(ttl_ms), ..Self::new(Rows::Counted(KeyTable::new(types)), key_columns) }
     }
 
     fn new(rows: Rows, key_columns: Vec<usize>) -> Self {
-        Self { rows, key_columns, heads: Vec::new(), links: Vec::new(), tallies: Vec::new(), ids: Vec::new() }
+        Self {
+            rows,
+            key_columns,
+            heads: Vec::new(),
+            links: Vec::new(),
+            tallies: Vec::new(),
+            expiry: Expiry::new(None),
+            ids: Vec::new(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -92,7 +103,7 @@ impl Stored {
             Rows::Appended { store, .. } => store.bytes(),
             Rows::Counted(table) => table.bytes(),
         };
-        rows + heap_bytes(&self.heads) + heap_bytes(&self.links) + heap_bytes(&self.tallies)
+        rows + heap_bytes(&self.heads) + heap_bytes(&self.links) + heap_bytes(&self.tallies) + self.expiry.bytes()
     }
 
     pub fn keys_of(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
@@ -135,6 +146,7 @@ impl Stored {
     /// until [`Self::remove_if_gone`].
     pub fn admit(&mut self, chunk: &Chunk, keys: &[u32]) -> Result<Vec<Arrival>> {
         self.store(&chunk.columns, keys)?;
+        self.expiry.touch(&self.ids);
         let arrive = |(row, &id): (usize, &u32)| {
             let Some(Tally { copies, .. }) = self.tallies.get_mut(id as usize) else {
                 return Arrival { id, before: 0, after: 1 };
@@ -145,6 +157,18 @@ impl Stored {
         Ok(self.ids.iter().enumerate().map(arrive).collect())
     }
 
+    pub fn deadline(&self) -> Option<i64> {
+        self.expiry.deadline()
+    }
+
+    /// Takes all copies from the rows whose time to live is over, and gives those rows.
+    pub fn expire(&mut self, now_ms: i64) -> Vec<u32> {
+        let is_due = self.deadline().is_some_and(|due| due <= now_ms);
+        let expired = if is_due { self.expiry.expired(now_ms) } else { Vec::new() };
+        expired.iter().for_each(|id| self.tallies[*id as usize].copies = 0);
+        expired
+    }
+
     /// Frees a row that has no copies, and gives its key.
     pub fn remove_if_gone(&mut self, id: u32) -> Option<u32> {
         let Rows::Counted(table) = &mut self.rows else { return None };
@@ -153,6 +177,7 @@ impl Stored {
             return None;
         }
         table.remove(id);
+        self.expiry.forget(id);
         self.links[previous as usize].next = next;
         self.links[next as usize].previous = previous;
         if self.heads[key as usize] == id {
@@ -220,7 +245,10 @@ impl Stored {
                 let values = |ids: &[u32]| {
                     let copies = numbers(ids, |id| self.tally(id).copies as i64);
                     let matches = numbers(ids, |id| self.tally(id).matches as i64);
-                    Ok(vec![(COPIES.into(), copies), (MATCHES.into(), matches)])
+                    Ok([(COPIES.into(), copies), (MATCHES.into(), matches)]
+                        .into_iter()
+                        .chain(self.expiry.column(ids))
+                        .collect())
                 };
                 table.changes(extent).tables(name, hashed, &keys, &values)
             }
@@ -232,30 +260,40 @@ impl Stored {
         tables
     }
 
-    /// Adds the rows of a saved table, and their keys to `keys`.
+    /// Adds the rows of a saved table, and their keys to `keys`. A time to live that was set or removed
+    /// since may have changed whether rows are counted, so either form is taken.
     pub fn restore(&mut self, table: &StateTable, keys: &mut KeyTable) -> Result<()> {
         let hashed = self.key_columns.len();
-        let columns = match &self.rows {
-            Rows::Appended { store, .. } => {
-                table.check_keys(&[keys.types(), &[DataType::Int64]].concat())?;
-                let column = |(at, ty): (usize, &DataType)| table.required(&at.to_string(), ty).cloned();
-                store.types().iter().enumerate().map(column).collect::<Result<_>>()?
-            }
-            Rows::Counted(rows) => {
-                table.check_keys(&[keys.types(), rows.types()].concat())?;
-                table.keys[hashed..].to_vec()
-            }
+        let types = match &self.rows {
+            Rows::Appended { store, .. } => store.types(),
+            Rows::Counted(rows) => rows.types(),
+        };
+        let saved = |name| table.value(name, &DataType::Int64).map(|it| it.map(|it| it.as_primitive::<Int64Type>()));
+        let (copies, matches) = (saved(COPIES)?, saved(MATCHES)?);
+        let number = |column: Option<&Int64Array>, row, usual| column.map_or(usual, |it| it.value(row) as u64);
+        let mut columns = if copies.is_some() {
+            table.check_keys(&[keys.types(), types].concat())?;
+            table.keys[hashed..].to_vec()
+        } else {
+            table.check_keys(&[keys.types(), &[DataType::Int64]].concat())?;
+            let column = |(at, ty): (usize, &DataType)| table.required(&at.to_string(), ty).cloned();
+            types.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?
         };
         let mut key_ids = Vec::new();
         keys.intern(&table.keys[..hashed], table.rows, None, &mut key_ids)?;
+        if copies.is_some() && matches!(self.rows, Rows::Appended { .. }) {
+            let repeated = (0..table.rows).flat_map(|row| (0..number(copies, row, 1)).map(move |_| row as u32));
+            let repeated = UInt32Array::from(repeated.collect::<Vec<_>>());
+            columns = take_arrays(&columns, &repeated, None)?;
+            key_ids = repeated.values().iter().map(|row| key_ids[*row as usize]).collect();
+        }
         self.store(&columns, &key_ids)?;
-        if matches!(self.rows, Rows::Counted(_)) {
-            let saved = |name| table.required(name, &DataType::Int64).map(|it| it.as_primitive::<Int64Type>().values());
-            for ((id, copies), matches) in self.ids.iter().zip(saved(COPIES)?).zip(saved(MATCHES)?) {
-                self.tallies[*id as usize] = Tally { copies: *copies as u64, matches: *matches as u64 };
+        for (row, id) in self.ids.iter().enumerate() {
+            if let Some(tally) = self.tallies.get_mut(*id as usize) {
+                *tally = Tally { copies: tally.copies + number(copies, row, 1), matches: number(matches, row, 0) };
             }
         }
-        Ok(())
+        self.expiry.restore(table, &self.ids)
     }
 }
 

@@ -8,8 +8,8 @@ use std::collections::BinaryHeap;
 
 use arrow::array::BooleanArray;
 use fuseline_expr::{Chunk, Result};
-use fuseline_plan::{Phase, Timing, Top, Work};
-use fuseline_state::{Extent, Snapshot, StateTable, heap_bytes};
+use fuseline_plan::{Phase, StateBound, Timing, Top, Work};
+use fuseline_state::{Expiry, Extent, Snapshot, StateTable, heap_bytes};
 
 use super::over::{Progress, RunningOver, Sheet};
 use super::ranks::most_rows;
@@ -92,10 +92,13 @@ impl InTime {
         });
         let grouping =
             Grouping { input: layout.fields, keys: &plan.keys, calls, call_ids, phase: Phase::Whole, input_updates };
+        let mut groups = Groups::new(&grouping, environment)?;
+        let expires = plan.state_bound() == Some(StateBound::TimeToLive);
+        groups.expiry = Expiry::new(environment.settings.state_ttl_ms.filter(|_| expires));
         Ok(Self {
             top,
             most: most_rows(plan),
-            groups: Groups::new(&grouping, environment)?,
+            groups,
             over,
             event_time: plan.order.first().filter(|_| plan.timing == Timing::Watermark).map(|key| key.column),
             lateness,
@@ -120,6 +123,9 @@ impl InTime {
             let rank = &mut self.progress[*partition as usize].emitted;
             *rank += 1;
             let is_kept = (top.first..=top.last).contains(&(*rank as u64));
+            if *rank as u64 <= top.last {
+                self.groups.expiry.touch(&[*partition]);
+            }
             ranks.extend(is_kept.then_some(*rank));
             is_kept
         };
@@ -163,6 +169,7 @@ impl InTime {
             let most = self.most.saturating_sub(self.progress[partition as usize].emitted as usize);
             if let Some(id) = self.store.apply(chunk, row, partition, most)? {
                 self.moments[id as usize] = moment;
+                self.groups.expiry.touch(&[partition]);
                 self.releases.extend(event_times.map(|_| Reverse((moment.due, partition))));
             }
         }
@@ -241,6 +248,7 @@ impl InTime {
         self.store.truncate(partition, 0);
         self.progress[partition as usize] = Progress::default();
         self.groups.accumulators.reset(&[partition]);
+        self.groups.expiry.forget(partition);
         self.groups.keys.remove(partition);
     }
 
@@ -280,6 +288,7 @@ impl Operator for InTime {
         for partition in partitions {
             if self.progress[partition as usize].emitted == 0 && self.store.len(partition) == 0 {
                 self.groups.keys.remove(partition);
+                self.groups.expiry.forget(partition);
             }
         }
         self.charge()
@@ -301,11 +310,21 @@ impl Operator for InTime {
     }
 
     fn deadline(&self) -> Option<i64> {
-        self.cleanups.peek().filter(|_| self.event_time.is_none()).map(|Reverse((due, _))| *due)
+        let cleanup = self.cleanups.peek().filter(|_| self.event_time.is_none()).map(|Reverse((due, _))| *due);
+        cleanup.or(self.groups.expiry.deadline())
     }
 
     fn tick(&mut self, now_ms: i64, _output: &mut dyn Output) -> Result<()> {
-        if self.event_time.is_none() { self.clean_up(now_ms) } else { Ok(()) }
+        for partition in self.groups.expiry.expired(now_ms) {
+            let Progress { emitted, stored, .. } = self.progress[partition as usize];
+            // Rows that still wait for the watermark are not given up.
+            if self.store.len(partition) as i64 > emitted - stored {
+                self.groups.expiry.touch(&[partition]);
+            } else {
+                self.forget(partition);
+            }
+        }
+        self.clean_up(if self.event_time.is_none() { now_ms } else { self.watermark })
     }
 
     fn stats(&self) -> OperatorStats {

@@ -4,6 +4,7 @@
 mod forest;
 mod held;
 mod in_time;
+mod lifetimes;
 mod over;
 mod ranks;
 mod store;

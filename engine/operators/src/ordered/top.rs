@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use fuseline_expr::{Chunk, Result, RowKind};
 use fuseline_plan::{Ranking, Top};
-use fuseline_state::{Extent, KeyTable, Reservation, Snapshot, StateTable, heap_bytes};
+use fuseline_state::{Expiry, Extent, KeyTable, Reservation, Snapshot, StateTable, heap_bytes};
 
 use super::ranks::{Ranked, most_rows};
 use super::store::Store;
-use super::{Layout, pieces, with_kinds};
+use super::{Layout, lifetimes, pieces, with_kinds};
 use crate::{Environment, Operator, OperatorStats, Output};
 
 pub struct UpdatingTop {
@@ -20,6 +20,7 @@ pub struct UpdatingTop {
     input_updates: bool,
     every_version: bool,
     keys: KeyTable,
+    expiry: Expiry,
     store: Store,
     /// The partitions that this chunk has changed, and where in `before` their earlier results are.
     changed: Vec<(u32, Range<usize>)>,
@@ -42,6 +43,7 @@ impl UpdatingTop {
             input_updates: layout.plan.input_updates,
             every_version: layout.plan.every_version,
             keys: layout.key_table(),
+            expiry: Expiry::new(environment.settings.state_ttl_ms),
             store: Store::new(layout)?,
             changed: Vec::new(),
             is_changed: Vec::new(),
@@ -58,6 +60,7 @@ impl UpdatingTop {
     fn take_row(&mut self, row: usize, retracts: bool, partition: u32) -> Result<()> {
         let id = if retracts { self.store.retracted(row) } else { self.store.admit(row, partition, self.most)? };
         let Some(id) = id else { return Ok(()) };
+        self.expiry.touch(&[partition]);
         // Where ranks neither show nor tie, the rows between the bounds need not be looked at.
         let by_crossings = self.top.ranking == Ranking::RowNumber && !self.top.is_keyed_by_rank();
         if !by_crossings {
@@ -133,7 +136,8 @@ impl UpdatingTop {
     }
 
     fn charge(&mut self) -> Result<()> {
-        self.reservation.resize(self.keys.bytes() + self.store.bytes() + heap_bytes(&self.is_changed))
+        self.reservation
+            .resize(self.keys.bytes() + self.expiry.bytes() + self.store.bytes() + heap_bytes(&self.is_changed))
     }
 }
 
@@ -161,7 +165,19 @@ impl Operator for UpdatingTop {
         }
         self.changes.clear();
         self.store.settle()?;
-        partitions.into_iter().filter(|partition| self.store.len(*partition) == 0).for_each(|it| self.keys.remove(it));
+        lifetimes::free_empty(&partitions, &self.store, &mut self.keys, &mut self.expiry);
+        self.charge()
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.expiry.deadline()
+    }
+
+    fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
+        let expired = self.expiry.expired(now_ms);
+        expired.iter().for_each(|partition| self.store.truncate(*partition, 0));
+        self.store.settle()?;
+        lifetimes::free_empty(&expired, &self.store, &mut self.keys, &mut self.expiry);
         self.charge()
     }
 
@@ -170,11 +186,12 @@ impl Operator for UpdatingTop {
     }
 
     fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
-        self.store.snapshot(wanted, &|_| Ok(Vec::new()))
+        lifetimes::snapshot(&mut self.store, &mut self.keys, &self.expiry, wanted, &|_| Ok(Vec::new()))
     }
 
     fn restore(&mut self, tables: &[StateTable]) -> Result<()> {
         self.store.restore(tables, &mut self.keys, &mut |_, _, _| Ok(()))?;
+        lifetimes::restore(tables, &mut self.keys, &mut self.expiry)?;
         self.charge()
     }
 }

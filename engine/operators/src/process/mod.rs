@@ -14,7 +14,9 @@ use arrow::compute::take_arrays;
 use arrow::datatypes::DataType;
 use fuseline_expr::{Chunk, Evaluator, Expr, Fault, Field, Result, Value};
 use fuseline_plan as plan;
-use fuseline_state::{EncodedKeys, Extent, KeyTable, Reservation, Snapshot, StateTable, decode_keys, heap_bytes};
+use fuseline_state::{
+    EncodedKeys, Expiry, Extent, KeyTable, Reservation, Snapshot, StateTable, decode_keys, heap_bytes,
+};
 
 use crate::turns::{WaitingRoom, by_number, numbered, times, turns};
 use crate::{Environment, Operator, OperatorStats, Output};
@@ -38,6 +40,7 @@ pub struct Process {
     held: Vec<Held>,
     held_bytes: usize,
     timers: BTreeSet<(i64, u32)>,
+    expiry: Expiry,
     /// Emitted rows, each with the time and the position that put it in order.
     emitted: Vec<Chunk>,
     order: Vec<(i64, u32)>,
@@ -77,6 +80,7 @@ impl Process {
             held: Vec::new(),
             held_bytes: 0,
             timers: BTreeSet::new(),
+            expiry: Expiry::new(environment.settings.state_ttl_ms),
             emitted: Vec::new(),
             order: Vec::new(),
             batch_size: environment.batch_size(),
@@ -156,6 +160,7 @@ impl Process {
         );
         let mut effects = Effects::default();
         program(self).run(&mut frame, &(0..events.len() as u32).collect::<Vec<_>>(), &mut effects)?;
+        self.expiry.touch(&keys);
         self.hold(&keys, &frame.columns[..self.state_types.len()]);
         for (place, delay) in effects.timers {
             let Event { key, time, .. } = events[place as usize];
@@ -198,10 +203,25 @@ impl Process {
 
     fn forget_idle(&mut self, keys: impl Iterator<Item = u32>) -> Result<()> {
         let is_idle = |held: &Held| held.variables.is_none() && held.timer.is_none();
-        keys.filter(|key| is_idle(&self.held[*key as usize])).for_each(|key| self.keys.remove(key));
+        for key in keys.filter(|key| is_idle(&self.held[*key as usize])) {
+            self.keys.remove(key);
+            self.expiry.forget(key);
+        }
         let (waiting, timers) =
             (self.room.as_ref().map_or(0, WaitingRoom::bytes), 2 * self.timers.len() * size_of::<(i64, u32)>());
-        self.reservation.resize(waiting + timers + self.keys.bytes() + heap_bytes(&self.held) + self.held_bytes)
+        let variables = heap_bytes(&self.held) + self.held_bytes;
+        self.reservation.resize(waiting + timers + self.keys.bytes() + variables + self.expiry.bytes())
+    }
+
+    /// A key whose timer is set keeps its variables, which the timer is to read.
+    fn expire(&mut self, now_ms: i64) -> Result<()> {
+        let (waiting, expired): (Vec<u32>, Vec<u32>) =
+            self.expiry.expired(now_ms).into_iter().partition(|key| self.held[*key as usize].timer.is_some());
+        self.expiry.touch(&waiting);
+        for key in &expired {
+            self.held_bytes -= self.held[*key as usize].variables.take().map_or(0, |variables| variables.len());
+        }
+        self.forget_idle(expired.into_iter())
     }
 }
 
@@ -227,10 +247,14 @@ impl Operator for Process {
     }
 
     fn deadline(&self) -> Option<i64> {
-        self.timers.first().filter(|_| self.room.is_none()).map(|(time, _)| *time)
+        let timer = self.timers.first().filter(|_| self.room.is_none()).map(|(time, _)| *time);
+        timer.into_iter().chain(self.expiry.deadline()).min()
     }
 
     fn tick(&mut self, now_ms: i64, output: &mut dyn Output) -> Result<()> {
+        if self.expiry.deadline().is_some_and(|due| due <= now_ms) {
+            self.expire(now_ms)?;
+        }
         if self.room.is_none() { self.fire_until(now_ms, output) } else { Ok(()) }
     }
 
@@ -246,7 +270,12 @@ impl Operator for Process {
             let timers: ArrayRef =
                 Arc::new(Int64Array::from_iter(keys.iter().map(|key| self.held[*key as usize].timer)));
             let variables = variables(&self.held, &self.initial, &self.state_types, keys)?;
-            Ok([vec![(TIMER.into(), timers)], numbered("variable", variables)].concat())
+            Ok([
+                vec![(TIMER.into(), timers)],
+                numbered("variable", variables),
+                self.expiry.column(keys).into_iter().collect(),
+            ]
+            .concat())
         })?;
         if let Some(room) = &mut self.room {
             snapshot.tables.extend(room.snapshot(snapshot.extent)?);
@@ -260,6 +289,7 @@ impl Operator for Process {
         for table in tables.iter().filter(|table| table.name == TABLE) {
             table.check_keys(self.keys.types())?;
             let (keys, timers) = (self.intern(&table.keys, table.rows)?, table.required(TIMER, &DataType::Int64)?);
+            self.expiry.restore(table, &keys)?;
             self.hold(&keys, &by_number(table, "variable", &self.state_types)?);
             keys.iter()
                 .enumerate()

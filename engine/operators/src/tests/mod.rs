@@ -1,6 +1,7 @@
 //! Operators against naive models, over seeded random input.
 
 mod aggregate;
+mod expiry;
 mod ordered;
 mod rows;
 mod snapshots;

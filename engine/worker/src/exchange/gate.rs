@@ -1,6 +1,6 @@
 //! Merges a task's channels into one stream of full batches and watermarks, or two for a join.
 //!
-//! Invariant: the watermark is the least of the channels', and is passed on only when no row that
+//! Invariant: the watermark is the least of those of the channels that are not idle, and is passed on only when no row that
 //! came before it is held. Rows that came after it may go first, so it never cuts a batch short.
 //!
 //! Invariant: a barrier is passed on after every row that is ahead of it on any channel, and before
@@ -82,13 +82,15 @@ impl<'a> Gate<'a> {
         let channel = &mut self.channels[index];
         self.flowing += usize::from(message.then == Then::More);
         self.flowing -= usize::from(channel.then == Then::More);
-        channel.then = message.then;
+        // A barrier says nothing of the sender's sources.
+        if message.barrier.is_none() || channel.then != Then::Idle {
+            channel.then = message.then;
+        }
+        channel.watermark = channel.watermark.max(message.watermark);
         if message.then == Then::End {
-            channel.watermark = i64::MAX;
             self.open -= 1;
             return;
         }
-        channel.watermark = channel.watermark.max(message.watermark);
         channel.owed += message.cost();
         // A refund costs a frame or a wake-up, so small ones are saved up. The sender keeps the rest.
         if channel.owed >= self.inbox.window() / 4 {
@@ -134,8 +136,15 @@ impl<'a> Gate<'a> {
         self.held[side as usize].take()?.map_or(Ok(()), |batch| pass(batch, side, output))
     }
 
+    /// The watermarks of the channels that hold time back.
+    fn active(&self) -> impl Iterator<Item = i64> {
+        self.channels.iter().filter(|it| matches!(it.then, Then::More | Then::Lull)).map(|it| it.watermark)
+    }
+
+    /// If all are idle, time moves to the furthest, so that the order in which they fell silent does not show.
     fn pass_watermark(&self, output: &mut dyn Output) -> Result<()> {
-        output.watermark(self.channels.iter().map(|channel| channel.watermark).min().unwrap_or(i64::MAX))
+        let furthest = || self.channels.iter().map(|channel| channel.watermark).max().filter(|_| self.open > 0);
+        output.watermark(self.active().min().or_else(furthest).unwrap_or(i64::MAX))
     }
 }
 
@@ -177,6 +186,10 @@ impl Input for Gate<'_> {
     /// An empty inbox alone says only that this task is quicker than its senders.
     fn is_dry(&self) -> bool {
         self.flowing == 0 && self.inbox.is_empty()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.open > 0 && self.active().next().is_none()
     }
 
     fn flush(&mut self, output: &mut dyn Output) -> Result<()> {

@@ -82,6 +82,8 @@ pub enum Then {
     More,
     /// The sender has flushed, and holds nothing back.
     Lull,
+    /// A lull, during which the sender's watermark holds nothing back either.
+    Idle,
     End,
 }
 

@@ -47,6 +47,8 @@ pub struct Chain<'a> {
 struct Shared<'a> {
     tracker: &'a Tracker<'a>,
     batch_size: usize,
+    /// What follows a flush.
+    after_flush: Then,
 }
 
 struct Stage<'a> {
@@ -98,7 +100,7 @@ enum Call {
 
 impl<'a> Chain<'a> {
     pub fn new(tracker: &'a Tracker, batch_size: usize) -> Self {
-        Self { stages: Vec::new(), shared: Shared { tracker, batch_size } }
+        Self { stages: Vec::new(), shared: Shared { tracker, batch_size, after_flush: Then::Lull } }
     }
 
     pub fn add(&mut self, parent: Option<usize>, operators: Vec<usize>, body: Body<'a>, writers: Vec<EdgeWriter<'a>>) {
@@ -114,6 +116,11 @@ impl<'a> Chain<'a> {
 
     pub fn tick(&mut self, now_ms: i64) -> Result<()> {
         self.call_each(|| Call::Tick(now_ms))
+    }
+
+    /// The next flush tells the tasks downstream.
+    pub fn set_idle(&mut self, idle: bool) {
+        self.shared.after_flush = if idle { Then::Idle } else { Then::Lull };
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -225,7 +232,7 @@ impl<'a> Fanout<'a, '_> {
             }
             (operator, Call::Flush) => {
                 operator.map_or(Ok(()), |operator| operator.flush(self))?;
-                self.writers.iter_mut().try_for_each(|writer| writer.flush(Then::Lull))
+                self.writers.iter_mut().try_for_each(|writer| writer.flush(self.shared.after_flush))
             }
             (Some(operator), Call::Finish) => operator.finish(self),
             (_, Call::Tick(_) | Call::Finish) => Ok(()),

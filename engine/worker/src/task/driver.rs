@@ -32,7 +32,9 @@ pub fn drive(
         resume(stop.take_if(|stop| control.is_abandoned(stop.id)))?;
         let deadline = chain.deadline().filter(|_| stop.is_none());
         let until = [timer.due(input.is_dry()), deadline.and_then(instant_of)].into_iter().flatten().min();
-        match input.feed(chain, until)? {
+        let progress = input.feed(chain, until)?;
+        chain.set_idle(input.is_idle());
+        match progress {
             Progress::Fed => {
                 resume(stop.take())?;
                 timer.hold(Instant::now());

@@ -4,6 +4,7 @@ mod chain;
 mod checkpoints;
 mod driver;
 mod origin;
+mod pace;
 mod ports;
 mod restore;
 mod sink;
@@ -23,9 +24,10 @@ use parking_lot::Mutex;
 use self::chain::{Body, Chain, Tracker};
 use self::checkpoints::Checkpoints;
 use self::origin::Origin;
+use self::pace::Paced;
 use self::ports::Ports;
 use self::restore::restore;
-use self::source::Splits;
+use self::source::{Reading, Splits};
 use self::values::Values;
 use crate::control::Control;
 use crate::exchange::{EdgeWriter, Exchange, Gate};
@@ -158,7 +160,8 @@ impl Task {
         let head = &self.assignment.vertex().operators[0];
         let rows: Option<Box<dyn Input>> = match &head.operation {
             Operation::Source(source) if !splits.is_empty() => {
-                Some(Box::new(Splits::new(source, splits, io, &control.meter)))
+                let reading = Reading { is_changelog: head.updates, idle_timeout: graph.idle_timeout(&source.table) };
+                Some(Paced::wrap(Splits::new(source, splits, reading, io, &control.meter), &source.table, self))
             }
             Operation::Values(rows) if io.subtask == 0 && !self.assignment.had_finished(head) => {
                 Some(Box::new(Values::new(rows, &head.columns, splits, io.batch_size)))

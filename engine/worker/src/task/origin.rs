@@ -65,6 +65,10 @@ impl Input for Origin<'_> {
         self.is_halted() || self.rows.as_ref().is_none_or(|rows| rows.is_dry())
     }
 
+    fn is_idle(&self) -> bool {
+        self.rows.as_ref().is_some_and(|rows| rows.is_idle())
+    }
+
     fn splits(&self) -> Vec<SplitState> {
         self.rows.as_ref().map(|rows| rows.splits()).unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! Reads one subtask's splits of a table.
 //!
 //! Invariant: the watermark is the least of the splits'. One that is not yet open holds time back,
-//! and one that has ended does not.
+//! and one that has ended or is idle does not.
 
 use std::cmp::Reverse;
 use std::time::{Duration, Instant};
@@ -19,6 +19,11 @@ const MAX_OPEN_SPLITS: usize = 16;
 /// A reader cannot be woken, so this is how long a cancel or a trigger may go unnoticed.
 const LONGEST_WAIT: Duration = Duration::from_millis(25);
 
+pub struct Reading {
+    pub is_changelog: bool,
+    pub idle_timeout: Option<Duration>,
+}
+
 pub struct Splits<'a> {
     source: &'a Source,
     io: &'a IoContext,
@@ -29,6 +34,13 @@ pub struct Splits<'a> {
     open: Vec<OpenSplit>,
     /// Whether no split had rows when last asked.
     dry: bool,
+    /// Whether each split is read to its end before the next, which may retract its rows.
+    in_turn: bool,
+    idle_timeout: Option<Duration>,
+    /// Whether every split is idle.
+    idle: bool,
+    watermark: i64,
+    rows: u64,
 }
 
 struct OpenSplit {
@@ -36,6 +48,8 @@ struct OpenSplit {
     clock: Option<SplitClock>,
     /// What of the reader's skipped input is in the metrics.
     counted: Skipped,
+    /// Since when it has been asked for rows in vain.
+    silent_since: Option<Instant>,
 }
 
 impl OpenSplit {
@@ -45,6 +59,7 @@ impl OpenSplit {
 
     fn read(&mut self, wait: Duration, meter: &Meter) -> Result<Read> {
         let read = self.reader.read(wait)?;
+        self.silent_since = matches!(read, Read::Pending).then(|| self.silent_since.unwrap_or_else(Instant::now));
         let skipped = self.reader.skipped();
         if skipped != self.counted {
             meter.record(|metrics| {
@@ -63,12 +78,44 @@ impl OpenSplit {
 }
 
 impl<'a> Splits<'a> {
-    pub fn new(source: &'a Source, splits: &[SplitState], io: &'a IoContext, meter: &'a Meter) -> Self {
+    pub fn new(
+        source: &'a Source,
+        splits: &[SplitState],
+        reading: Reading,
+        io: &'a IoContext,
+        meter: &'a Meter,
+    ) -> Self {
         let mut unopened: Vec<_> = splits.iter().rev().cloned().collect();
         // The table may have lost its watermark since the splits were saved.
         unopened.iter_mut().filter(|_| source.event_time.is_none()).for_each(|state| state.watermark = None);
-        unopened.sort_by_key(|state| Reverse(state.watermark));
-        Self { source, io, meter, unopened, open: Vec::new(), dry: false }
+        let in_turn = reading.is_changelog && splits.iter().all(|state| state.split.is_file());
+        unopened.sort_by_key(|state| Reverse(state.watermark.filter(|_| !in_turn)));
+        let (open, idle_timeout, watermark) = (Vec::new(), reading.idle_timeout, i64::MIN);
+        Self { source, io, meter, unopened, open, dry: false, in_turn, idle_timeout, idle: false, watermark, rows: 0 }
+    }
+
+    /// The highest that it has passed on.
+    pub fn watermark(&self) -> i64 {
+        self.watermark
+    }
+
+    /// How many it has read.
+    pub fn rows(&self) -> u64 {
+        self.rows
+    }
+
+    /// Passes on the least watermark of the splits that are not idle. Says whether there is news.
+    fn move_time(&mut self, output: &mut dyn Output) -> Result<bool> {
+        let is_active = |split: &&OpenSplit| {
+            self.idle_timeout.zip(split.silent_since).is_none_or(|(timeout, since)| since.elapsed() < timeout)
+        };
+        let lowest =
+            self.open.iter().find(is_active).map(OpenSplit::watermark).into_iter().chain(self.next_watermark()).min();
+        let before = (self.idle, self.watermark);
+        self.idle = lowest.is_none() && !self.open.is_empty();
+        self.watermark = self.watermark.max(lowest.unwrap_or(i64::MIN));
+        output.watermark(self.watermark)?;
+        Ok(before != (self.idle, self.watermark))
     }
 
     fn open(&self, state: &SplitState) -> Result<OpenSplit> {
@@ -77,7 +124,12 @@ impl<'a> Splits<'a> {
         if let Some((clock, watermark)) = clock.as_mut().zip(state.watermark) {
             clock.resume(watermark);
         }
-        Ok(OpenSplit { reader: open_split(self.source, &state.split, self.io)?, clock, counted: Skipped::default() })
+        Ok(OpenSplit {
+            reader: open_split(self.source, &state.split, self.io)?,
+            clock,
+            counted: Skipped::default(),
+            silent_since: None,
+        })
     }
 
     fn enqueue(&mut self, split: OpenSplit) {
@@ -93,7 +145,7 @@ impl<'a> Splits<'a> {
     /// event time, files are read one after another.
     fn open_next(&mut self) -> Result<()> {
         let Some(next) = self.next_watermark() else { return Ok(()) };
-        let wanted = self.dry || self.open.first().is_none_or(|lowest| lowest.watermark() > next);
+        let wanted = self.open.first().is_none_or(|lowest| !self.in_turn && (self.dry || lowest.watermark() > next));
         if let Some(state) = self.unopened.pop_if(|_| wanted && self.open.len() < MAX_OPEN_SPLITS) {
             self.enqueue(self.open(&state)?);
             self.dry = false;
@@ -127,20 +179,24 @@ impl Input for Splits<'_> {
             self.read(Duration::ZERO)?
         };
         self.dry = read.is_none();
-        let Some((split, rows)) = read else { return Ok(Progress::Waited) };
+        let Some((split, rows)) = read else {
+            return Ok(if self.move_time(output)? { Progress::Fed } else { Progress::Waited });
+        };
         if let Some(chunk) = rows {
             self.enqueue(split);
+            self.rows += chunk.rows as u64;
             output.chunk(chunk)?;
         }
-        if let Some(lowest) = self.open.first().map(OpenSplit::watermark).into_iter().chain(self.next_watermark()).min()
-        {
-            output.watermark(lowest)?;
-        }
+        self.move_time(output)?;
         Ok(Progress::Fed)
     }
 
     fn is_dry(&self) -> bool {
         self.dry
+    }
+
+    fn is_idle(&self) -> bool {
+        self.idle
     }
 
     fn splits(&self) -> Vec<SplitState> {

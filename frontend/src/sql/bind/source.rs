@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
-use fuseline_plan::{Diagnostic, Operation, OptionError, Source, Span, Table};
+use fuseline_plan::{Diagnostic, Operation, OptionError, Source, Span, Table, Upsert, UpsertRule};
 
 use super::schema::{Access, connector_table};
 use super::{Binder, Relation, Role, Schema};
 use crate::Result;
 use crate::catalog::{Name, Object, ObjectId, Path, Setting, TableDefinition, View};
 use crate::sql::syntax;
+
+const REPEATED_CHANGES: &str = "table.exec.source.cdc-events-duplicate";
 
 impl Binder<'_> {
     /// Reads a table or view of the catalog.
@@ -63,8 +65,12 @@ impl Binder<'_> {
     fn table(&mut self, definition: &TableDefinition, hint: Option<Span>, name: &Name) -> Result<Relation> {
         let Schema { read, items, event_time } = Schema::of(definition, &self.session.sources)?;
         let table = self.connect(definition, hint, Access::Read)?;
+        let normalize = self.normalization(&table, name)?;
         let source = Source { read: (0..table.columns.len()).collect(), table, event_time, filter: None };
-        let read = self.add(Operation::Source(source), Vec::new(), read, name.span);
+        let mut read = self.add(Operation::Source(source), Vec::new(), read, name.span);
+        if let Some(upsert) = normalize {
+            read = self.add(Operation::Upsert(upsert), vec![read.node], read.columns, name.span);
+        }
         let mut rows = self.calc(&read, None, items, name.span);
         for column in &mut rows.columns {
             if definition.watermark.is_none() && column.role == Role::Plain && column.field.ty.kind.is_timestamp() {
@@ -72,6 +78,19 @@ impl Binder<'_> {
             }
         }
         rows.named(name, &[])
+    }
+
+    /// What makes each change of a feed count once, if it may come twice.
+    fn normalization(&self, table: &Table, name: &Name) -> Result<Option<Upsert>> {
+        let is_changelog = || self.session.connectors.source(table).is_ok_and(|source| source.updates);
+        if !(self.checks_options && self.session.settings.flag(REPEATED_CHANGES) && is_changelog()) {
+            return Ok(None);
+        }
+        if table.primary_key.is_empty() {
+            let message = format!("'{REPEATED_CHANGES}' needs a primary key, but `{}` has none", name.text);
+            return Err(Diagnostic::new(message).at(name.span).help("add PRIMARY KEY (...) NOT ENFORCED to the table"));
+        }
+        Ok(Some(Upsert { keys: table.primary_key.clone(), rule: UpsertRule::Replace }))
     }
 
     /// The table for its connector, once that has accepted the options.

@@ -177,7 +177,15 @@ impl Reader<'_, '_> {
         }
         let lists_columns = *self.peek(0) == Token::LParen && *self.peek(1) != Token::LParen && !self.sees_query(1);
         let columns = if lists_columns { self.parenthesized(Self::name)? } else { Vec::new() };
-        Ok(Insert { table, hint, partition, columns, query: self.query()? })
+        let query = self.query()?;
+        if self.eat("ON CONFLICT DO") {
+            if self.sees("ERROR") || self.sees("NOTHING") {
+                let instead = "write DO DEDUPLICATE, which keeps the newest row of each key";
+                return Err(unsupported("ON CONFLICT with DO ERROR or DO NOTHING", instead).at(self.here()));
+            }
+            self.expect("DEDUPLICATE")?;
+        }
+        Ok(Insert { table, hint, partition, columns, query })
     }
 
     fn create(&mut self) -> Result<Statement> {

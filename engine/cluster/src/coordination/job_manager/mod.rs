@@ -8,6 +8,7 @@
 
 mod failover;
 mod orders;
+mod pace;
 mod results;
 
 use std::collections::VecDeque;
@@ -17,10 +18,11 @@ use std::time::Duration;
 
 use fuseline_expr::{Fault, FaultKind, Result};
 use fuseline_plan::{JobGraph, SubtaskId};
-use fuseline_worker::protocol::{JobId, SlotLocation, TaskId, TaskReport, TaskSnapshot, TaskState};
+use fuseline_worker::protocol::{CROWDED_BYTES, JobId, SlotLocation, TaskId, TaskReport, TaskSnapshot, TaskState};
 use serde::{Deserialize, Serialize};
 
 use self::failover::{RegionState, Restart};
+use self::pace::Pacing;
 use super::backoff::Backoff;
 use super::checkpoints::{Readiness, Signal};
 use super::held_rows::HeldRows;
@@ -89,6 +91,7 @@ pub struct JobManager {
     restarts_since_checkpoint: u32,
     ending: Option<Ending>,
     rows: HeldRows,
+    pacing: Pacing,
     /// Whether the client has rows that a restart would make again.
     has_shown_rows: bool,
     said_it_paused: bool,
@@ -134,6 +137,7 @@ impl JobManager {
             restarts_since_checkpoint: 0,
             ending: None,
             rows: HeldRows::default(),
+            pacing: Pacing::new(&graph),
             has_shown_rows: false,
             said_it_paused: false,
             last_progress: 0,
@@ -201,6 +205,7 @@ impl JobManager {
     pub(super) fn task_reported(&mut self, report: TaskReport, step: &mut Step) {
         let Some(before) = self.live(report.id).map(Execution::state) else { return };
         let subtask = report.id.subtask;
+        let crowded = report.metrics.state_bytes() >= CROWDED_BYTES;
         self.execution_mut(subtask).measure(report.metrics);
         self.move_task(subtask, report.state, step.now);
         match report.state {
@@ -213,6 +218,8 @@ impl JobManager {
             }
             _ => {}
         }
+        let is_source = self.graph.vertices[subtask.vertex].inputs.is_empty();
+        self.keep_pace(crowded, is_source && report.state == TaskState::Finished, step);
         self.tell_of_pause(step);
     }
 

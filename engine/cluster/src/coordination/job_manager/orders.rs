@@ -15,6 +15,7 @@ impl JobManager {
         self.order_cancels(step);
         self.order_trigger(step);
         self.order_missing_snapshots(step);
+        self.order_pace(true, step);
         // Nothing answers an abort, so there is no telling when it has arrived.
         if let Some(checkpoint) = self.checkpoints.failed_stop() {
             self.order_abort(checkpoint, step);
@@ -55,7 +56,7 @@ impl JobManager {
     }
 
     /// Sends one message to each worker that has any of the subtasks.
-    fn order(&self, subtasks: Vec<SubtaskId>, step: &mut Step, message: impl Fn(Vec<TaskId>) -> ToWorker) {
+    pub(super) fn order(&self, subtasks: Vec<SubtaskId>, step: &mut Step, message: impl Fn(Vec<TaskId>) -> ToWorker) {
         let mut by_worker: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for subtask in subtasks {
             if let Some(slot) = self.location(subtask) {

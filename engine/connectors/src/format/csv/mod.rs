@@ -112,6 +112,7 @@ impl Format for Csv {
     }
 
     fn encode(&self, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) -> Result<()> {
+        write::check_parts(self, columns, rows.clone())?;
         write::write(self, columns, rows, out);
         Ok(())
     }

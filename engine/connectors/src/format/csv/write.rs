@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
+use fuseline_expr::{Fault, Layout, Result};
+
 use super::Csv;
 use crate::format::cells::{Cell, Cells, separated};
+use crate::format::misfit::quote;
 use crate::format::plain::Plain;
 use crate::format::time::TimestampStyle;
 
@@ -17,6 +20,28 @@ struct Writer<'a> {
     highest_special: u8,
     /// Whether the delimiter or the quote could be part of a number.
     numbers_clash: bool,
+}
+
+/// CSV has no way to escape the delimiter within a part of an ARRAY or a ROW, which would read back as two.
+pub fn check_parts(csv: &Csv, columns: &[Cells], rows: Range<usize>) -> Result<()> {
+    let nested =
+        csv.fields.iter().zip(columns).filter(|(field, _)| matches!(field.ty.layout(), Layout::List | Layout::Struct));
+    for (field, column) in nested {
+        let check = |part: Cell| match part {
+            Cell::Text(text) if text.contains(&csv.item_delimiter) => {
+                let (name, text, delimiter) = (&field.name, quote(text), quote(&csv.item_delimiter));
+                Err(Fault::input(format!("column `{name}`: the part {text} holds {delimiter}, which separates parts"))
+                    .advise("set 'csv.array-element-delimiter' to text that no part holds, or use 'format' = 'json'"))
+            }
+            _ => Ok(()),
+        };
+        rows.clone().try_for_each(|row| match column.get(row) {
+            Cell::Array(items, mut range) => range.try_for_each(|at| check(items.get(at))),
+            Cell::Row(_, parts, row) => parts.iter().try_for_each(|part| check(part.get(row))),
+            _ => Ok(()),
+        })?;
+    }
+    Ok(())
 }
 
 pub fn write(csv: &Csv, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) {

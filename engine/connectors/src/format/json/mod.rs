@@ -3,6 +3,7 @@
 //! [`general`] defines what a line means. [`fast`] reads the usual lines several times as fast, and
 //! declines all others, so it never has to explain anything.
 
+pub mod changelog;
 mod fast;
 mod general;
 mod syntax;
@@ -26,39 +27,48 @@ use crate::options::{Checked, Options, refuse};
 use general::Rules;
 use write::{NullKeys, Writer};
 
+#[derive(Clone)]
 struct Json {
+    /// That of the format, which starts its options.
+    name: &'static str,
     fields: Vec<Field>,
     rules: Rules,
     lenient: bool,
-    writer: Writer,
+    writer: Arc<Writer>,
 }
 
 pub fn configure(fields: Vec<Field>, options: &Options) -> Checked<Arc<dyn Format>> {
-    if let Some(field) = fields.iter().find(|field| !has_text_keys(&field.ty)) {
-        return Err(unsupported_column(
-            "json",
-            field,
-            "the keys of a MAP and the elements of a MULTISET must be strings",
-        ));
-    }
-    let styles = [("SQL", TimestampStyle::Sql), ("ISO-8601", TimestampStyle::Iso)];
-    let timestamps = options.choice("json.timestamp-format.standard", &styles)?.unwrap_or(TimestampStyle::Sql);
-    let rules = Rules { timestamps, require_fields: options.flag("json.fail-on-missing-field", false)? };
-    let lenient = options.flag("json.ignore-parse-errors", false)?;
-    if lenient && rules.require_fields {
+    let mut json = Json::configure("json", fields, options)?;
+    json.rules.require_fields = options.flag("json.fail-on-missing-field", false)?;
+    if json.lenient && json.rules.require_fields {
         let message = "'json.fail-on-missing-field' and 'json.ignore-parse-errors' contradict each other";
         return Err(refuse("json.fail-on-missing-field", message, "set only one of them"));
     }
-    // In Flink this chooses between two parsers that give the same rows.
-    options.flag("json.decode.json-parser.enabled", true)?;
-    let modes = [("FAIL", NullKeys::Fail), ("DROP", NullKeys::Drop), ("LITERAL", NullKeys::Literal)];
-    let writer = Writer {
-        plain: Plain { timestamps, scientific: !options.flag("json.encode.decimal-as-plain-number", false)? },
-        omit_nulls: options.flag("json.encode.ignore-null-fields", false)?,
-        null_keys: options.choice("json.map-null-key.mode", &modes)?.unwrap_or(NullKeys::Fail),
-        null_key: options.text("json.map-null-key.literal").unwrap_or("null").into(),
-    };
-    Ok(Arc::new(Json { fields, rules, lenient, writer }))
+    Ok(Arc::new(json))
+}
+
+impl Json {
+    /// Reads the options that all formats of JSON lines have.
+    fn configure(name: &'static str, fields: Vec<Field>, options: &Options) -> Checked<Self> {
+        if let Some(field) = fields.iter().find(|field| !has_text_keys(&field.ty)) {
+            let advice = "the keys of a MAP and the elements of a MULTISET must be strings";
+            return Err(unsupported_column(name, field, advice));
+        }
+        let key = |option: &str| format!("{name}.{option}");
+        let styles = [("SQL", TimestampStyle::Sql), ("ISO-8601", TimestampStyle::Iso)];
+        let timestamps = options.choice(&key("timestamp-format.standard"), &styles)?.unwrap_or(TimestampStyle::Sql);
+        let lenient = options.flag(&key("ignore-parse-errors"), false)?;
+        // In Flink this chooses between two parsers that give the same rows.
+        options.flag(&key("decode.json-parser.enabled"), true)?;
+        let modes = [("FAIL", NullKeys::Fail), ("DROP", NullKeys::Drop), ("LITERAL", NullKeys::Literal)];
+        let writer = Writer {
+            plain: Plain { timestamps, scientific: !options.flag(&key("encode.decimal-as-plain-number"), false)? },
+            omit_nulls: options.flag(&key("encode.ignore-null-fields"), false)?,
+            null_keys: options.choice(&key("map-null-key.mode"), &modes)?.unwrap_or(NullKeys::Fail),
+            null_key: options.text(&key("map-null-key.literal")).unwrap_or("null").into(),
+        };
+        Ok(Self { name, fields, rules: Rules { timestamps, require_fields: false }, lenient, writer: Arc::new(writer) })
+    }
 }
 
 fn has_text_keys(ty: &Type) -> bool {
@@ -74,7 +84,7 @@ impl Format for Json {
     fn decoder(&self, read: &[usize]) -> Box<dyn Decoder> {
         let columns = decode::columns(&self.fields, read, self.rules.timestamps);
         let lines = Lines { rules: self.rules, shape: fast::Shape::new(&columns) };
-        RecordDecoder::boxed("json", lines, columns, self.lenient)
+        RecordDecoder::boxed(self.name, lines, columns, self.lenient)
     }
 
     fn encode(&self, columns: &[Cells], rows: Range<usize>, out: &mut Vec<u8>) -> Result<()> {

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use fuseline_expr::{Chunk, Result, RowKind};
 use fuseline_plan::{Over, OverCall};
-use fuseline_state::{EncodedKeys, Extent, KeyTable, Reservation, RowStore, Snapshot, StateTable, heap_bytes};
+use fuseline_state::{EncodedKeys, Expiry, Extent, KeyTable, Reservation, RowStore, Snapshot, StateTable, heap_bytes};
 
 use super::{Sheet, WholeOver};
 use crate::ordered::store::Store;
-use crate::ordered::{Layout, pieces, with_kinds};
+use crate::ordered::{Layout, lifetimes, pieces, with_kinds};
 use crate::{Environment, Operator, OperatorStats, Output};
 
 pub struct UpdatingOver {
@@ -19,6 +19,7 @@ pub struct UpdatingOver {
     /// How many rows before and after its own a result depends on.
     reach: (usize, usize),
     keys: KeyTable,
+    expiry: Expiry,
     store: Store,
     results: RowStore,
     /// For each row, its results, if it has been emitted.
@@ -37,6 +38,7 @@ impl UpdatingOver {
             over: WholeOver::new(layout, over, environment)?,
             reach: over.reach().map_or((usize::MAX, usize::MAX), |(before, after)| (before as usize, after as usize)),
             keys: layout.key_table(),
+            expiry: Expiry::new(environment.settings.state_ttl_ms),
             store: Store::new(layout)?,
             results: RowStore::new(&over.calls.iter().map(OverCall::ty).collect::<Vec<_>>()),
             emitted: Vec::new(),
@@ -94,7 +96,7 @@ impl UpdatingOver {
 
     fn charge(&mut self) -> Result<()> {
         let results = self.results.bytes() + heap_bytes(&self.emitted);
-        self.reservation.resize(self.keys.bytes() + self.store.bytes() + results)
+        self.reservation.resize(self.keys.bytes() + self.expiry.bytes() + self.store.bytes() + results)
     }
 }
 
@@ -118,7 +120,26 @@ impl Operator for UpdatingOver {
         }
         changes.iter().filter(|(kind, _)| kind.retracts()).for_each(|(_, (_, results))| self.results.remove(*results));
         self.store.settle()?;
-        partitions.into_iter().filter(|partition| self.store.len(*partition) == 0).for_each(|it| self.keys.remove(it));
+        self.expiry.touch(&partitions);
+        lifetimes::free_empty(&partitions, &self.store, &mut self.keys, &mut self.expiry);
+        self.charge()
+    }
+
+    fn deadline(&self) -> Option<i64> {
+        self.expiry.deadline()
+    }
+
+    fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
+        let expired = self.expiry.expired(now_ms);
+        let mut ids = Vec::new();
+        for &partition in &expired {
+            self.store.list(partition, 0..usize::MAX, &mut ids);
+            self.store.truncate(partition, 0);
+        }
+        ids.iter()
+            .for_each(|id| self.results.remove(std::mem::replace(&mut self.emitted[*id as usize], RowStore::NO_ROW)));
+        self.store.settle()?;
+        lifetimes::free_empty(&expired, &self.store, &mut self.keys, &mut self.expiry);
         self.charge()
     }
 
@@ -127,7 +148,7 @@ impl Operator for UpdatingOver {
     }
 
     fn snapshot(&mut self, wanted: Extent) -> Result<Snapshot> {
-        self.store.snapshot(wanted, &|ids| {
+        lifetimes::snapshot(&mut self.store, &mut self.keys, &self.expiry, wanted, &|ids| {
             let results: Vec<_> = ids.iter().map(|id| self.emitted[*id as usize]).collect();
             Ok(self.result_ids.iter().cloned().zip(self.results.columns(&results)?).collect())
         })
@@ -143,6 +164,7 @@ impl Operator for UpdatingOver {
             ids.iter().zip(results).for_each(|(id, results)| self.emitted[*id as usize] = results);
             Ok(())
         })?;
+        lifetimes::restore(tables, &mut self.keys, &mut self.expiry)?;
         self.charge()
     }
 }

@@ -1,0 +1,54 @@
+//! What keeps the state of each operation from growing for ever.
+
+use crate::{Operation, Ordered, Phase, Timing, WindowTime, Work};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateBound {
+    /// It is freed as event time passes.
+    Watermark,
+    /// It is freed as the machine's clock moves.
+    Clock,
+    /// Only `table.exec.state.ttl`, if that is set.
+    TimeToLive,
+    /// It is all kept until the input ends, as it must.
+    InputEnd,
+    Nothing,
+}
+
+impl Ordered {
+    pub fn state_bound(&self) -> Option<StateBound> {
+        Some(match (self.timing, &self.work) {
+            (Timing::InputEnd, _) => StateBound::InputEnd,
+            (Timing::WindowEnd, _) | (Timing::Watermark, Work::Sort) => StateBound::Watermark,
+            (Timing::Arrival, _) if self.sorts() => return None,
+            (Timing::Arrival, Work::Over(over)) if over.range().is_some() => StateBound::Clock,
+            (Timing::Watermark, Work::Over(over)) if over.range().is_some() => StateBound::Watermark,
+            _ => StateBound::TimeToLive,
+        })
+    }
+}
+
+impl Operation {
+    /// `None` if it keeps no rows and no keys.
+    pub fn state_bound(&self) -> Option<StateBound> {
+        let by_time = |is_event_time| if is_event_time { StateBound::Watermark } else { StateBound::Clock };
+        Some(match self {
+            Self::Aggregate(it) if it.phase != Phase::Partial => StateBound::TimeToLive,
+            Self::WindowAggregate(it) if it.phase != Phase::Partial => by_time(it.time != WindowTime::Processing),
+            Self::Pattern(it) => it.within.map_or(StateBound::Nothing, |_| by_time(it.time.is_some())),
+            Self::Join(_) | Self::Process(_) | Self::Rolling(_) | Self::Upsert(_) => StateBound::TimeToLive,
+            Self::Ordered(it) => return it.state_bound(),
+            _ => return None,
+        })
+    }
+
+    /// Whether it holds more while one of its inputs is ahead of another in event time.
+    pub(crate) fn waits_for_watermark(&self) -> bool {
+        match self {
+            Self::Pattern(it) => it.time.is_some(),
+            Self::Process(it) => it.time.is_some(),
+            Self::Ordered(it) => matches!(it.timing, Timing::Watermark | Timing::WindowEnd),
+            _ => self.state_bound() == Some(StateBound::Watermark),
+        }
+    }
+}

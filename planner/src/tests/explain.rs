@@ -52,6 +52,7 @@ fn the_picture_shows_chains_and_every_section() {
             ╭─ chain 2 ─ parallelism 2 ─ slot group default ────────────────────╮
             │ ● Aggregate     GROUP BY bidder                                   │
             │ │               merges the parts of SUM(price)                    │
+            │ │               state: unbounded, as no TTL is set                │
             │ │               ± emits updates                                   │
             │ ● Project #2    SELECT bidder, `SUM(price)` * 2 AS total          │
             │ │               ± emits updates                                   │

@@ -20,7 +20,7 @@ fn every_stage_stays_an_operator() {
               filter: SELECT word, n
             chain-3 x2 in default
               <- HASH(word) from filter: rows with the same key must meet in one subtask
-              sum: rolling sum(n) by word
+              sum: rolling sum(n) by word; state: unbounded, as no TTL is set
               print: print; writes word, n
         "#]],
     );
@@ -108,7 +108,7 @@ fn a_window_without_a_key_is_serial() {
               from(bid): filesystem · csv · bid.csv; reads ts (1 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND
             chain-2 x1 in default
               <- GLOBAL() from from(bid): the script asks for global()
-              aggregate: TUMBLE 1 min on ts; COUNT(*) AS n
+              aggregate: TUMBLE 1 min on ts; COUNT(*) AS n; state: bounded by the watermark
               Project: SELECT n
             chain-3 x2 in default
               <- REBALANCE() from Project: parallelism changes from 1 to 2
@@ -129,7 +129,7 @@ fn a_keyed_window_gets_its_hash_at_its_own_parallelism() {
             chain-2 x3 in default
               <- HASH(auction % 7) from from(bid): rows with the same key must meet in one subtask
               input of aggregate: SELECT price, ts, auction % 7
-              aggregate: TUMBLE 1 min on ts; GROUP BY auction % 7; SUM(price)
+              aggregate: TUMBLE 1 min on ts; GROUP BY auction % 7; SUM(price); state: bounded by the watermark
               Project: SELECT `SUM(price)` + 1 AS n
             chain-3 x2 in default
               <- REBALANCE() from Project: parallelism changes from 3 to 2

@@ -28,7 +28,7 @@ fn counting_reads_no_column() {
               Source(t): filesystem · csv · t.csv; reads no columns (0 of 3 columns)
             chain-2 x1 in default
               <- GLOBAL() from Source(t): one subtask must see every row
-              Aggregate: COUNT(*) AS n
+              Aggregate: COUNT(*) AS n; state: unbounded, as no TTL is set
               Collect: returns n
         "#]],
     );
@@ -44,7 +44,7 @@ fn unused_aggregate_calls_are_dropped() {
               Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
             chain-2 x1 in default
               <- HASH(a) from Source(t): rows with the same key must meet in one subtask
-              Aggregate: GROUP BY a; MAX(b) AS high
+              Aggregate: GROUP BY a; MAX(b) AS high; state: unbounded, as no TTL is set
               Project: SELECT high
               Collect: returns high
         "#]],
@@ -134,7 +134,7 @@ fn a_hop_aggregate_reads_unassigned_rows() {
               Source(bid): filesystem · csv · bid.csv; reads bidder, price, ts (3 of 5 columns); WATERMARK FOR ts AS ts - INTERVAL '5' SECOND; WHERE price > 0
             chain-2 x1 in default
               <- HASH(bidder) from Source(bid): rows with the same key must meet in one subtask
-              WindowAggregate: HOP 1 min every 5 s on ts; GROUP BY bidder; SUM(price) AS total
+              WindowAggregate: HOP 1 min every 5 s on ts; GROUP BY bidder; SUM(price) AS total; state: bounded by the watermark
               Project: SELECT window_end, bidder, total
               Collect: returns window_end, bidder, total
         "#]],
@@ -154,7 +154,7 @@ fn a_filter_on_the_window_keeps_the_assignment() {
               Filter: SELECT window_end; WHERE ts > window_start
             chain-2 x1 in default
               <- GLOBAL() from Filter: one subtask must see every row
-              WindowAggregate: HOP 1 min every 5 s already assigned by window_end; COUNT(*) AS n
+              WindowAggregate: HOP 1 min every 5 s already assigned by window_end; COUNT(*) AS n; state: bounded by the watermark
               Project: SELECT window_end, n
               Collect: returns window_end, n
         "#]],
@@ -173,7 +173,7 @@ fn processing_time_windows_must_be_read_directly() {
               Project: SELECT no columns
             chain-2 x1 in default
               <- GLOBAL() from Project: one subtask must see every row
-              WindowAggregate: TUMBLE 1 min on processing time; COUNT(*) AS n
+              WindowAggregate: TUMBLE 1 min on processing time; COUNT(*) AS n; state: bounded by the clock
               Project #2: SELECT n
               Collect: returns n
         "#]],

@@ -14,7 +14,7 @@ fn a_group_by_is_hashed_even_at_parallelism_one() {
               Source(t): filesystem · csv · t.csv; reads a, b (2 of 3 columns)
             chain-2 x1 in default
               <- HASH(a) from Source(t): rows with the same key must meet in one subtask
-              Aggregate: GROUP BY a; SUM(b) AS total
+              Aggregate: GROUP BY a; SUM(b) AS total; state: unbounded, as no TTL is set
               Collect: returns a, total
         "#]],
     );
@@ -31,7 +31,7 @@ fn a_global_aggregate_is_pre_aggregated_and_then_stays_serial() {
               PreAggregate: partial AVG(b)
             chain-2 x1 in default
               <- GLOBAL() from PreAggregate: one subtask must see every row
-              Aggregate: merges the parts of AVG(b)
+              Aggregate: merges the parts of AVG(b); state: unbounded, as no TTL is set
               Project: SELECT `AVG(b)` + 1 AS mean
               Collect: returns mean
         "#]],
@@ -50,7 +50,7 @@ fn a_window_aggregate_is_pre_aggregated() {
               WindowPreAggregate: TUMBLE 1 min on ts; GROUP BY bidder; partial MAX(price)
             chain-2 x2 in default
               <- HASH(bidder) from WindowPreAggregate: rows with the same key must meet in one subtask
-              WindowAggregate: TUMBLE 1 min from slices; GROUP BY bidder; merges the parts of top
+              WindowAggregate: TUMBLE 1 min from slices; GROUP BY bidder; merges the parts of top; state: bounded by the watermark
               Project: SELECT bidder, top
               Collect: returns bidder, top
         "#]],
@@ -68,11 +68,11 @@ fn a_maximum_over_updates_is_not_pre_aggregated() {
               PreAggregate: GROUP BY a; partial COUNT(*)
             chain-2 x2 in default
               <- HASH(a) from PreAggregate: rows with the same key must meet in one subtask
-              Aggregate: GROUP BY a; merges the parts of n
+              Aggregate: GROUP BY a; merges the parts of n; state: unbounded, as no TTL is set
               Project: SELECT n
             chain-3 x1 in default
               <- GLOBAL() from Project: one subtask must see every row
-              Aggregate #2: MAX(n) AS top
+              Aggregate #2: MAX(n) AS top; state: unbounded, as no TTL is set
               Collect: returns top
         "#]],
     );
@@ -119,7 +119,7 @@ fn updates_are_never_rebalanced() {
               PreAggregate: GROUP BY a; partial COUNT(*)
             chain-2 x2 in default
               <- HASH(a) from PreAggregate: rows with the same key must meet in one subtask
-              Aggregate: GROUP BY a; merges the parts of n
+              Aggregate: GROUP BY a; merges the parts of n; state: unbounded, as no TTL is set
             chain-3 x3 in default
               <- HASH(a) from Aggregate: parallelism changes from 2 to 3, and a retraction must follow its row
               Sink(screen): print; writes a, n
@@ -146,7 +146,7 @@ fn what_cannot_take_updates_names_their_cause() {
         "INSERT INTO file SELECT a, COUNT(*) FROM t GROUP BY a",
         expect![[r#"
             error: `file` can only append rows, but this result updates: the aggregate by `a` retracts its result whenever a row changes it
-            help: write to a sink that takes updates, such as the `print` connector; or aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once
+            help: write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once
         "#]],
     );
     check(
@@ -154,7 +154,7 @@ fn what_cannot_take_updates_names_their_cause() {
         "INSERT INTO file SELECT id, balance FROM accounts",
         expect![[r#"
             error: `file` can only append rows, but this result updates: the table `accounts` is a changelog, with updates and deletes
-            help: write to a sink that takes updates, such as the `print` connector; or read a table whose format only inserts
+            help: write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or read a table whose format only inserts
         "#]],
     );
     check(

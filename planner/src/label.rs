@@ -1,6 +1,6 @@
 //! What an operator is called, in plans and in messages.
 
-use fuseline_plan::{Annotations, Operation, Phase, Sink, Work};
+use fuseline_plan::{Annotations, JoinTime, Operation, Phase, Sink, Work};
 
 /// The operator's `@name`, else its flow stage, else its kind. Two operators may share a label.
 pub fn label(operation: &Operation, annotations: &Annotations) -> String {
@@ -49,7 +49,7 @@ pub fn kind(operation: &Operation) -> &'static str {
             Work::Top(_) => "TopN",
             Work::Over(_) => "Over",
         },
-        Operation::Join(_) => "Join",
+        Operation::Join(join) => join.time.as_ref().map_or("Join", JoinTime::canonical),
         Operation::Sink(Sink::Table(_)) => "Sink",
         Operation::Sink(Sink::Collect) => "Collect",
     }

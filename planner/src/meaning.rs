@@ -10,8 +10,8 @@ use std::collections::HashMap;
 
 use fuseline_expr::{AggregateCall, Expr, Field, Value};
 use fuseline_plan::{
-    Identity, Join, LogicalGraph, Node, NodeKind, Operation, Pattern, Side, Sink, Skip, Source, Table, Unnest,
-    WindowTime,
+    Identity, Join, JoinTime, LogicalGraph, Node, NodeKind, Operation, Pattern, Side, Sink, Skip, Source, Table,
+    Unnest, WindowTime,
 };
 use xxhash_rust::xxh3::Xxh3;
 
@@ -180,10 +180,22 @@ fn of_join(join: &Join, inputs: &[&Meaning], width: usize) -> Meaning {
     let pair = Meaning { rows: String::new(), columns: Side::BOTH.into_iter().flat_map(of_side).collect() };
     let keys = join.keys.iter().flat_map(|key| [0, 1].map(|side| inputs[side].columns[key.columns[side]].clone()));
     let tests = keys.chain(join.condition.iter().map(|condition| pair.of(condition)));
-    let rows = tagged(&["join", join.kind.canonical(), &inputs[0].rows, &inputs[1].rows], tests);
+    let time = join.time.iter().flat_map(|time| of_join_time(time, inputs));
+    let rows = tagged(&["join", join.kind.canonical(), &inputs[0].rows, &inputs[1].rows], tests.chain(time));
     let mut columns: Vec<_> = join.emit.iter().map(|at| pair.columns[*at].clone()).collect();
     columns.resize(width, digest(["mark", &rows]));
     Meaning { rows, columns }
+}
+
+fn of_join_time(time: &JoinTime, inputs: &[&Meaning]) -> Vec<String> {
+    let mut words = vec![time.canonical().to_owned()];
+    words.extend(
+        time.columns().iter().flat_map(|columns| [0, 1].map(|side| inputs[side].columns[columns[side]].clone())),
+    );
+    if let JoinTime::Interval(interval) = time {
+        words.extend([interval.lower, interval.upper].map(|bound| bound.to_string()));
+    }
+    words
 }
 
 fn of_unnest(unnest: &Unnest, width: usize, input: &Meaning) -> Meaning {

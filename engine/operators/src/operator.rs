@@ -30,6 +30,11 @@ pub trait Operator: Send {
         Err(no_right_input())
     }
 
+    /// Takes rows of a lookup join's table, as its source gives them. All come before any other call.
+    fn load(&mut self, _chunk: Chunk) -> Result<()> {
+        Err(no_right_input())
+    }
+
     /// Emits what is due, and passes the watermark on. `i64::MAX` is the end of time.
     fn advance(&mut self, watermark: i64, output: &mut dyn Output) -> Result<()> {
         output.watermark(watermark)

@@ -104,6 +104,7 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
             let shape = format!("rolling {}{}", plan.function.canonical(), by(plan.keys.iter().map(|key| &key.ty)));
             StateSpec { role: StateRole::Rows, parts: columns(operator), ..plain(shape) }
         }
+        Operation::Join(plan) if plan.lookup_table().is_some() => return Ok(None),
         Operation::Join(plan) => {
             StateSpec { role: StateRole::Rows, ..plain(crate::join::shape(plan, job.side_columns(place.0, place.1))) }
         }

@@ -7,7 +7,7 @@ use fuseline_plan::{Calc, Compilation, JobGraph, Operation, Phase, VertexId};
 use crate::accumulators::Accumulators;
 use crate::aggregate::Aggregate;
 use crate::groups::{Grouping, types_of};
-use crate::join::Join;
+use crate::join::{Join, LookupJoin, TimedJoin};
 use crate::pattern::Pattern;
 use crate::process::Process;
 use crate::rolling::Rolling;
@@ -152,6 +152,12 @@ impl<'a> Chain<'a> {
             Operation::WindowAssign(plan) => Box::new(WindowAssign::new(plan, input, environment)?),
             Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),
             Operation::WindowAggregate(plan) => Box::new(WindowAggregate::new(plan, &grouping()?, environment)?),
+            Operation::Join(plan) if plan.lookup_table().is_some() => {
+                Box::new(LookupJoin::new(plan, input, environment)?)
+            }
+            Operation::Join(plan) if plan.time.is_some() => {
+                Box::new(TimedJoin::new(plan, self.job.side_columns(self.vertex, run[0]), environment)?)
+            }
             Operation::Join(plan) => {
                 Box::new(Join::new(plan, self.job.side_columns(self.vertex, run[0]), environment)?)
             }

@@ -11,7 +11,7 @@ use fuseline_expr::Field;
 use serde::{Deserialize, Serialize};
 
 use crate::recovery::{CheckpointSettings, RestartStrategy, RestoreFrom};
-use crate::{Column, ColumnOrigin, Operation, Partitioning, Side, Sink, Source, Table};
+use crate::{Column, ColumnOrigin, Join, JoinTime, Operation, Partitioning, Side, Sink, Source, Table};
 
 /// A vertex's position in [`JobGraph::vertices`].
 pub type VertexId = usize;
@@ -202,6 +202,9 @@ impl JobGraph {
         self.vertices.iter_mut().flat_map(|vertex| &mut vertex.operators).filter_map(|operator| {
             match &mut operator.operation {
                 Operation::Source(Source { table, .. }) | Operation::Sink(Sink::Table(table)) => Some(table),
+                Operation::Join(Join { time: Some(JoinTime::Lookup(Some(lookup))), .. }) => {
+                    Some(&mut lookup.source.table)
+                }
                 _ => None,
             }
         })
@@ -219,6 +222,11 @@ impl JobGraph {
 
     /// The columns that an operator reads on its left and, if it is a join, on its right.
     pub fn side_columns(&self, vertex: VertexId, operator: usize) -> [&[Field]; 2] {
+        if let Operation::Join(join) = &self.vertices[vertex].operators[operator].operation
+            && let Some(table) = join.lookup_table()
+        {
+            return [self.input_columns(vertex, operator), &table.columns];
+        }
         let edge = self.vertices[vertex].inputs.iter().find(|edge| operator == 0 && edge.side == Side::Right);
         let right = edge.map_or(&[][..], |edge| &self.vertices[edge.from].operators[edge.from_operator].columns);
         [self.input_columns(vertex, operator), right]

@@ -6,6 +6,8 @@
 use fuseline_expr::Expr;
 use serde::{Deserialize, Serialize};
 
+use crate::{JoinTime, LookupTable};
+
 /// Which input of an operator an edge feeds. An operator with one input has only a left.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Side {
@@ -25,6 +27,8 @@ pub struct Join {
     pub emit: Vec<usize>,
     /// By side, whether rows can be retracted. The planner sets it.
     pub input_updates: [bool; 2],
+    /// `None` for a regular join.
+    pub time: Option<JoinTime>,
 }
 
 /// Two columns of one layout and unit.
@@ -77,16 +81,24 @@ impl Join {
     /// A join that gives all the columns that its kind has, of inputs with these numbers of columns.
     pub fn new(kind: JoinKind, condition: Option<Expr>, [left, right]: [usize; 2]) -> Self {
         let emit = (0..if kind.gives_pairs() { left + right } else { left }).collect();
-        Self { kind, keys: Vec::new(), condition, emit, input_updates: [false; 2] }
+        Self { kind, keys: Vec::new(), condition, emit, input_updates: [false; 2], time: None }
     }
 
     pub fn key_columns(&self, side: Side) -> Vec<usize> {
         self.keys.iter().map(|key| key.columns[side as usize]).collect()
     }
 
+    pub fn is_temporal(&self) -> bool {
+        matches!(self.time, Some(JoinTime::Temporal { .. }))
+    }
+
+    pub fn lookup_table(&self) -> Option<&LookupTable> {
+        if let Some(JoinTime::Lookup(table)) = &self.time { table.as_deref() } else { None }
+    }
+
     /// Whether a row that it has emitted can be undone by a later insert.
     pub fn retracts(&self) -> bool {
-        Side::BOTH.into_iter().any(|side| self.kind.keeps_unmatched(side))
+        self.time.is_none() && Side::BOTH.into_iter().any(|side| self.kind.keeps_unmatched(side))
     }
 }
 

@@ -6,6 +6,7 @@ mod execution;
 mod explain;
 mod job;
 mod join;
+mod join_time;
 mod logical;
 mod operation;
 mod ordered;
@@ -25,6 +26,7 @@ pub use execution::{ExecutionGraph, Subtask, SubtaskId};
 pub use explain::{ExplainDetail, ExplainFormat};
 pub use job::{Compilation, JobEdge, JobGraph, JobOperator, JobSettings, ShipStrategy, Vertex, VertexId};
 pub use join::{Join, JoinKey, JoinKind, Side};
+pub use join_time::{Interval, JoinTime, LookupTable};
 pub use logical::{Annotations, Chaining, Identity, LogicalGraph, Node, NodeId, NodeKind, Partitioning};
 pub use operation::{
     Aggregate, Calc, EventTime, Operation, Phase, Rolling, RollingFunction, Sink, Source, Unnest, Watermark, Window,

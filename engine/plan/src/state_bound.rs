@@ -1,6 +1,6 @@
 //! What keeps the state of each operation from growing for ever.
 
-use crate::{Operation, Ordered, Phase, Timing, WindowTime, Work};
+use crate::{Interval, JoinTime, Operation, Ordered, Phase, Timing, WindowTime, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateBound {
@@ -36,7 +36,14 @@ impl Operation {
             Self::Aggregate(it) if it.phase != Phase::Partial => StateBound::TimeToLive,
             Self::WindowAggregate(it) if it.phase != Phase::Partial => by_time(it.time != WindowTime::Processing),
             Self::Pattern(it) => it.within.map_or(StateBound::Nothing, |_| by_time(it.time.is_some())),
-            Self::Join(_) | Self::Process(_) | Self::Rolling(_) | Self::Upsert(_) => StateBound::TimeToLive,
+            Self::Join(it) => match it.time {
+                None => StateBound::TimeToLive,
+                Some(JoinTime::Interval(Interval { times, kept: None, .. })) => by_time(times.is_some()),
+                Some(JoinTime::Window { .. }) => StateBound::Watermark,
+                Some(JoinTime::Interval(_) | JoinTime::Temporal { .. }) => StateBound::Nothing,
+                Some(JoinTime::Lookup(_)) => return None,
+            },
+            Self::Process(_) | Self::Rolling(_) | Self::Upsert(_) => StateBound::TimeToLive,
             Self::Ordered(it) => return it.state_bound(),
             _ => return None,
         })
@@ -45,6 +52,7 @@ impl Operation {
     /// Whether it holds more while one of its inputs is ahead of another in event time.
     pub(crate) fn waits_for_watermark(&self) -> bool {
         match self {
+            Self::Join(it) => it.time.as_ref().and_then(JoinTime::columns).is_some(),
             Self::Pattern(it) => it.time.is_some(),
             Self::Process(it) => it.time.is_some(),
             Self::Ordered(it) => matches!(it.timing, Timing::Watermark | Timing::WindowEnd),

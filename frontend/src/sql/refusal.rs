@@ -8,7 +8,6 @@ pub fn unsupported(what: &str, instead: &str) -> Diagnostic {
 
 #[derive(Clone, Copy)]
 pub enum Missing<'a> {
-    TemporalJoin,
     Lateral,
     GroupingSets,
     GroupWindow(&'a str),
@@ -25,9 +24,7 @@ impl Missing<'_> {
 
 impl From<Missing<'_>> for Diagnostic {
     fn from(missing: Missing) -> Self {
-        let for_joins = "write a plain JOIN, which follows every change of the table";
         match missing {
-            Missing::TemporalJoin => unsupported("a temporal join (FOR SYSTEM_TIME AS OF)", for_joins),
             Missing::Lateral => {
                 unsupported("a table function after LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)")
             }

@@ -202,7 +202,7 @@ fn names(columns: &[Field]) -> String {
     list(columns.iter().map(|column| column.name.clone()))
 }
 
-fn location(table: &Table) -> String {
+pub(super) fn location(table: &Table) -> String {
     let shown = SHOWN_OPTIONS.iter().filter_map(|key| table.options.get(*key).map(String::as_str));
     [table.connector()].into_iter().chain(shown).collect::<Vec<_>>().join(" · ")
 }

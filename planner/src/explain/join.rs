@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use fuseline_expr::{Expr, Field};
-use fuseline_plan::{Join, JoinKey, JoinKind, Side};
+use fuseline_plan::{Join, JoinKey, JoinKind, JoinTime, Side};
 
+use super::describe::{duration, location};
 use super::layout::shorten;
 
 /// Such as `LEFT JOIN ON left.dept = right.dept AND salary < budget`.
@@ -29,7 +30,39 @@ pub fn describe_join(join: &Join, inputs: [&[Field]; 2], width: usize) -> Vec<St
         })
     };
     clauses.extend(join.condition.iter().map(|condition| format!("tests each pair for {}", unquoted(condition))));
+    if let Some(time) = &join.time {
+        let names = time.columns().map(|[left, right]| [name(left), name(inputs[0].len() + right)]);
+        clauses.extend(describe_time(
+            time,
+            names.unwrap_or(["the left's arrival", "the right's arrival"].map(String::from)),
+        ));
+    }
     clauses
+}
+
+/// What time has to do with a join.
+fn describe_time(time: &JoinTime, [left, right]: [String; 2]) -> Vec<String> {
+    match time {
+        JoinTime::Interval(interval) => {
+            let shifted = |millis: i64| match millis {
+                0 => left.clone(),
+                _ => format!("{left} {} {}", if millis < 0 { '-' } else { '+' }, duration(millis.abs())),
+            };
+            let range = format!("{right} from {} to {}", shifted(interval.lower), shifted(interval.upper));
+            let kept = |side: Side| format!("the watermark frees only the {} rows", side.other().name());
+            std::iter::once(range).chain(interval.kept.map(kept)).collect()
+        }
+        JoinTime::Window { .. } => vec!["when the window closes".into()],
+        JoinTime::Temporal { .. } => vec![
+            format!("the version by {right} AS OF {left}"),
+            "the watermark frees all but the last version of each key".into(),
+        ],
+        JoinTime::Lookup(table) => {
+            let loads =
+                |table: &fuseline_plan::Table| format!("each subtask loads {} ({})", table.name, location(table));
+            table.iter().map(|lookup| loads(&lookup.source.table)).collect()
+        }
+    }
 }
 
 /// The columns of both inputs. A name that both have is qualified by its side.

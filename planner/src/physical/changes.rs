@@ -3,7 +3,7 @@
 use fuseline_plan::{Diagnostic, JobSettings, Operation, Side, Sink, Timing, WindowTime};
 
 use super::ordering::{self, Circumstances};
-use super::{Connector, Operator};
+use super::{Connector, Operator, time_joins};
 
 pub(super) fn infer(mut operators: Vec<Operator>, settings: &JobSettings) -> Result<Vec<Operator>, Diagnostic> {
     let circumstances = Circumstances::of(&operators, settings);
@@ -16,14 +16,15 @@ pub(super) fn infer(mut operators: Vec<Operator>, settings: &JobSettings) -> Res
         let input_updates = updating_input.is_some();
         circumstances.settle(id, &mut operators[id], input_updates)?;
         let operator = &operators[id];
-        let updates =
-            (input_updates && !matches!(operator.operation, Operation::Ordered(_))) || starts_updates(operator);
+        let updates = (passed_updates(operator, &operators).is_some()
+            && !matches!(operator.operation, Operation::Ordered(_)))
+            || starts_updates(operator);
         let unique_key = if updates { unique_key(operator, &operators) } else { None };
         let sides =
             Side::BOTH.map(|side| operator.inputs.iter().any(|it| it.side == side && operators[it.from].updates));
         let operator = &mut operators[id];
         if let Operation::Join(join) = &mut operator.operation {
-            join.input_updates = sides;
+            time_joins::set_updates(join, sides);
         }
         (operator.updates, operator.unique_key) = (updates, unique_key);
         if let Operation::Aggregate(aggregate) = &mut operator.operation {
@@ -31,6 +32,12 @@ pub(super) fn infer(mut operators: Vec<Operator>, settings: &JobSettings) -> Res
         }
     }
     Ok(operators)
+}
+
+/// An input whose retractions show in the result. Those of a versioned table do not.
+fn passed_updates<'a>(operator: &Operator, operators: &'a [Operator]) -> Option<&'a Operator> {
+    let shown = operator.inputs.iter().filter(|edge| !operator.reads_versions(edge));
+    shown.map(|edge| &operators[edge.from]).find(|input| input.updates)
 }
 
 /// Whether it emits retractions even if it gets none.
@@ -75,6 +82,10 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
             "a window needs an append-only input, but this one updates".into(),
             "use a plain GROUP BY on the rounded time, which takes updates",
         ),
+        (Operation::Join(join), _) if time_joins::refuses_updates(join) => (
+            "an interval join needs append-only inputs, but one of them updates".into(),
+            "make it a regular join, by comparing CAST(time AS TIMESTAMP(6)) in place of one of the times",
+        ),
         (Operation::Pattern(_), _) => (
             "MATCH_RECOGNIZE needs an append-only input, but this one updates".into(),
             "look for the pattern in the rows before they are aggregated or ranked",
@@ -92,7 +103,7 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
 /// Which operator makes a stream update, and what would not.
 fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (String, &'static str) {
     while !starts_updates(origin)
-        && let Some(input) = origin.producers(operators).find(|input| input.updates)
+        && let Some(input) = passed_updates(origin, operators)
     {
         origin = input;
     }

@@ -8,6 +8,7 @@ mod identity;
 mod ordering;
 mod parallelism;
 mod pre_aggregate;
+mod time_joins;
 mod upserts;
 
 use fuseline_expr::Field;
@@ -74,6 +75,9 @@ fn ask_connector(operation: &Operation, connectors: &dyn Connectors) -> Result<C
     match operation {
         Operation::Source(source) => connectors.source(&source.table).map(Connector::Source),
         Operation::Sink(Sink::Table(table)) => connectors.sink(table).map(Connector::Sink),
+        Operation::Join(join) if let Some(lookup) = join.lookup_table() => {
+            time_joins::check_loadable(&lookup.source.table, connectors).map(|()| Connector::None)
+        }
         _ => Ok(Connector::None),
     }
 }
@@ -119,9 +123,14 @@ impl Operator {
     fn input_keys(&self, side: Side) -> Option<Vec<usize>> {
         match &self.operation {
             Operation::Upsert(upsert) => Some(upsert.keys.clone()),
-            Operation::Join(join) => Some(join.key_columns(side)),
+            Operation::Join(join) => join.lookup_table().is_none().then(|| join.key_columns(side)),
             _ => self.grouping_keys().map(<[usize]>::to_vec),
         }
+    }
+
+    /// Whether one of its edges brings the versioned table of a temporal join.
+    fn reads_versions(&self, edge: &Edge) -> bool {
+        edge.side == Side::Right && matches!(&self.operation, Operation::Join(join) if join.is_temporal())
     }
 
     /// The operators that feed this one, once for each edge.

@@ -1,6 +1,6 @@
 //! Decides when a sort, a Top-N or an OVER emits its results, and what tells them apart.
 
-use fuseline_plan::{Clock, Diagnostic, JobSettings, Operation, Ordered, Ranking, Side, Sink, Timing, Top, Work};
+use fuseline_plan::{Clock, Diagnostic, JobSettings, Operation, Ordered, Ranking, Sink, Timing, Top, Work};
 
 use super::{Connector, Operator};
 
@@ -8,7 +8,7 @@ use super::{Connector, Operator};
 pub(super) struct Circumstances {
     /// For each operator, whether its input ends by itself.
     ends: Vec<bool>,
-    /// For each operator, whether its rows get to the right input of a join.
+    /// For each operator, whether its rows get to the right input of a temporal join.
     is_joined: Vec<bool>,
     batch: bool,
     /// Whether the job is a SELECT, whose client shows only the final table of a job that ends.
@@ -27,7 +27,9 @@ impl Circumstances {
         let returns_rows = operators.iter().any(|it| matches!(it.operation, Operation::Sink(Sink::Collect)));
         let mut is_joined = vec![false; operators.len()];
         for (id, operator) in operators.iter().enumerate().rev() {
-            operator.inputs.iter().for_each(|edge| is_joined[edge.from] |= is_joined[id] || edge.side == Side::Right);
+            for edge in &operator.inputs {
+                is_joined[edge.from] |= is_joined[id] || operator.reads_versions(edge);
+            }
         }
         Self { ends, is_joined, batch: settings.batch, returns_rows }
     }
@@ -49,7 +51,9 @@ impl Circumstances {
             _ => None,
         };
         let in_window = (appends && !self.batch && ordered.window.is_some()).then_some(Timing::WindowEnd);
-        let at_end = |is_better: bool| (self.batch || (ends && is_better)).then_some(Timing::InputEnd);
+        let at_end = |is_better: bool| {
+            (!ordered.every_version && (self.batch || (ends && is_better))).then_some(Timing::InputEnd)
+        };
         Ok(match &ordered.work {
             Work::Sort => in_time.or(at_end(true)).ok_or_else(endless_sort)?,
             Work::Top(top) => {

@@ -95,7 +95,9 @@ fn place(join: &mut Join, above: &mut Vec<Expr>, widths: [usize; 2]) -> [Inlet; 
     if join.kind == JoinKind::Inner {
         terms.extend(lower(above, &|column| join.emit.get(column).copied(), true));
     }
-    for side in Side::BOTH.into_iter().filter(|side| !join.kind.keeps_unmatched(side.other())) {
+    for side in
+        Side::BOTH.into_iter().filter(|side| !join.kind.keeps_unmatched(side.other()) && !has_versions(join, *side))
+    {
         let on_side = |column| origin(join, column).filter(|(from, _)| *from == side).map(|(_, at)| at);
         let keeps_all = join.kind.gives_pairs() && join.kind.keeps_unmatched(side);
         inlets[side as usize].terms = lower(above, &on_side, keeps_all);
@@ -104,6 +106,11 @@ fn place(join: &mut Join, above: &mut Vec<Expr>, widths: [usize; 2]) -> [Inlet; 
     dealer.shielded = !dealer.join.keys.is_empty();
     terms.into_iter().for_each(|term| dealer.deal(term));
     dealer.finish()
+}
+
+/// Versions must not be filtered, as an older one would take the place of one that is dropped.
+fn has_versions(join: &Join, side: Side) -> bool {
+    side == Side::Right && join.is_temporal()
 }
 
 /// Whether a term is never TRUE when the columns that pass the test are all NULL.
@@ -154,7 +161,9 @@ impl Dealer<'_> {
     fn deal(&mut self, term: Expr) {
         let may_move = term.is_deterministic() && !(self.shielded && term.can_fail());
         match self.side_of(&term).filter(|_| may_move) {
-            Some(side) if self.join.kind.keeps_unmatched(side) => self.residual.push(term),
+            Some(side) if self.join.kind.keeps_unmatched(side) || has_versions(self.join, side) => {
+                self.residual.push(term)
+            }
             Some(side) => {
                 let term = self.within(side, term);
                 self.inlets[side as usize].terms.push(term);

@@ -13,6 +13,7 @@ mod ranks;
 mod references;
 mod share;
 mod subqueries;
+mod time_joins;
 mod unions;
 mod windows;
 
@@ -41,7 +42,7 @@ pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, 
     }
     graph = constants::fold_constants(tidy(graph), context);
     graph = filters::push_into_sources(share::share_equals(graph));
-    Ok(share::share_equals(tidy(prune::prune_columns(graph))))
+    time_joins::settle(share::share_equals(tidy(prune::prune_columns(graph))))
 }
 
 fn tidy(graph: LogicalGraph) -> LogicalGraph {

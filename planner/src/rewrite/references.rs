@@ -1,7 +1,7 @@
 //! Where a node refers to columns. The other rewrites need to know no more about most operations.
 
 use fuseline_expr::{AggregateCall, Expr, ExprKind};
-use fuseline_plan::{NodeKind, Operation, Partitioning, WindowTime};
+use fuseline_plan::{JoinTime, NodeKind, Operation, Partitioning, WindowTime};
 
 /// A node's references to its input's columns or, for a source, to its own. The columns of a join's
 /// right input follow those of its left.
@@ -87,7 +87,8 @@ impl<'a> References<'a> {
             Operation::Join(join) => {
                 self.expressions.extend(&mut join.condition);
                 self.positions.extend(&mut join.emit);
-                for [left, right] in join.keys.iter_mut().map(|key| &mut key.columns) {
+                let times = join.time.as_mut().and_then(JoinTime::columns_mut);
+                for [left, right] in join.keys.iter_mut().map(|key| &mut key.columns).chain(times) {
                     self.positions.push(left);
                     self.right_positions.push(right);
                 }

@@ -4,9 +4,12 @@
 //! stored row that can be emitted alone knows how many matches it has.
 
 mod alone;
+mod lookup;
+mod matcher;
 mod pairs;
 mod probe;
 mod stored;
+mod timed;
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
 use arrow::buffer::NullBuffer;
@@ -15,9 +18,11 @@ use fuseline_plan::{Join as Plan, Side};
 use fuseline_state::{Extent, KeyTable, Reservation, Snapshot, StateTable};
 
 use self::alone::Alone;
+pub use self::lookup::LookupJoin;
 use self::pairs::Pairs;
 use self::probe::Probe;
 use self::stored::{NONE, Stored};
+pub use self::timed::TimedJoin;
 use crate::groups::types_of;
 use crate::{Environment, Operator, OperatorStats, Output};
 
@@ -33,7 +38,6 @@ pub struct Join {
 
 impl Join {
     pub fn new(plan: &Plan, inputs: [&[Field]; 2], environment: &Environment) -> Result<Self> {
-        let key_types: Vec<_> = plan.key_columns(Side::Left).iter().map(|key| inputs[0][*key].ty.clone()).collect();
         let stored = |side: Side| {
             let types = types_of(inputs[side as usize]);
             let only_grows = !plan.input_updates[side as usize] && Alone::of(plan.kind, side) == Alone::Never;
@@ -46,7 +50,7 @@ impl Join {
         };
         Ok(Self {
             plan: plan.clone(),
-            keys: KeyTable::new(&key_types),
+            keys: key_table(plan, inputs[0]),
             sides: Side::BOTH.map(stored),
             pairs: Pairs::new(plan, inputs[0].len(), environment)?,
             key_ids: Vec::new(),
@@ -55,7 +59,7 @@ impl Join {
     }
 
     fn take_in(&mut self, side: Side, mut chunk: Chunk, output: &mut dyn Output) -> Result<()> {
-        let mut matchable = self.matchable(side, &chunk);
+        let mut matchable = matchable(&self.plan, side, &chunk);
         if let Some(mask) = matchable.take_if(|_| !self.plan.kind.keeps_unmatched(side)) {
             chunk = chunk.filter(&BooleanArray::new(mask.into_inner(), None))?;
         }
@@ -69,13 +73,6 @@ impl Join {
             self.drop_rows(side, arrivals.iter().map(|arrival| arrival.id));
         }
         self.charge()
-    }
-
-    /// The rows that have no NULL in a key that is compared with `=`. `None` stands for all.
-    fn matchable(&self, side: Side, chunk: &Chunk) -> Option<NullBuffer> {
-        let strict = self.plan.keys.iter().filter(|key| !key.nulls_match);
-        let columns = strict.map(|key| &chunk.columns[key.columns[side as usize]]);
-        columns.fold(None, |mask, column: &ArrayRef| NullBuffer::union(mask.as_ref(), column.nulls()))
     }
 
     /// Frees those of the rows that have no copy left, and the keys that then have no row.
@@ -140,6 +137,34 @@ impl Operator for Join {
     }
 }
 
+fn key_table(plan: &Plan, left: &[Field]) -> KeyTable {
+    KeyTable::new(&plan.key_columns(Side::Left).iter().map(|key| left[*key].ty.clone()).collect::<Vec<_>>())
+}
+
+fn keys_of(plan: &Plan, side: Side, columns: &[ArrayRef]) -> Vec<ArrayRef> {
+    plan.keys.iter().map(|key| columns[key.columns[side as usize]].clone()).collect()
+}
+
+/// The rows that have no NULL in a key that is compared with `=`. `None` stands for all.
+fn matchable(plan: &Plan, side: Side, chunk: &Chunk) -> Option<NullBuffer> {
+    let strict = plan.keys.iter().filter(|key| !key.nulls_match);
+    let columns = strict.map(|key| &chunk.columns[key.columns[side as usize]]);
+    columns.fold(None, |mask, column: &ArrayRef| NullBuffer::union(mask.as_ref(), column.nulls()))
+}
+
+/// Replaces the keys of the rows that can match nothing by [`NONE`].
+fn blank_unmatchable(plan: &Plan, side: Side, chunk: &Chunk, key_ids: &mut [u32]) {
+    if let Some(mask) = matchable(plan, side, chunk) {
+        (!mask.inner()).set_indices().for_each(|row| key_ids[row] = NONE);
+    }
+}
+
+/// Replaces `key_ids` by the key of each left row: [`NONE`] if it is not among `keys`, or can match nothing.
+fn find_keys(plan: &Plan, chunk: &Chunk, keys: &mut KeyTable, key_ids: &mut Vec<u32>) {
+    keys.lookup(&keys_of(plan, Side::Left, &chunk.columns), chunk.rows, None, key_ids);
+    blank_unmatchable(plan, Side::Left, chunk, key_ids);
+}
+
 /// What must be the same for saved rows to fit. They are saved by position, so their names are in it.
 pub fn shape(plan: &Plan, inputs: [&[Field]; 2]) -> String {
     let sides = Side::BOTH.map(|side| {
@@ -149,5 +174,6 @@ pub fn shape(plan: &Plan, inputs: [&[Field]; 2]) -> String {
         let rows = if plan.input_updates[side as usize] { "changes" } else { "rows" };
         format!("{rows} ({}) by ({})", columns.join(", "), keys.join(", "))
     });
-    format!("{} of {}", plan.kind.canonical(), sides.join(" and "))
+    let time = plan.time.as_ref().map_or(String::new(), |time| format!(" as {}", time.canonical()));
+    format!("{} of {}{time}", plan.kind.canonical(), sides.join(" and "))
 }

@@ -8,9 +8,23 @@ use arrow::compute::take;
 use fuseline_expr::{Chunk, Evaluator, Result, RowKind};
 use fuseline_plan::{Join, JoinKind, Side};
 
-use super::stored::{NONE, Stored};
+use super::stored::NONE;
 use crate::groups::Touched;
 use crate::{Environment, Output};
+
+/// The rows that a chunk's rows are paired with, by id.
+pub trait Partners {
+    fn id_limit(&self) -> usize;
+
+    fn columns(&self, ids: &[u32]) -> Result<Vec<ArrayRef>>;
+
+    /// The watermark that a late row met, or `i64::MIN`.
+    fn met(&self, _id: u32) -> i64 {
+        i64::MIN
+    }
+
+    fn note_match(&self, _id: u32) {}
+}
 
 /// Where the halves of pairs are.
 #[derive(Clone, Copy)]
@@ -18,7 +32,7 @@ pub struct Halves<'a> {
     /// The side that the chunk came on.
     pub side: Side,
     pub chunk: &'a Chunk,
-    pub other: &'a Stored,
+    pub other: &'a dyn Partners,
 }
 
 /// Pairs of a row of the chunk and the id of a stored row. Either may be [`NONE`], for NULLs.
@@ -102,8 +116,13 @@ impl Pairs {
     }
 
     pub fn flush(&mut self, halves: Halves, output: &mut dyn Output) -> Result<()> {
+        self.take(halves)?.map_or(Ok(()), |chunk| output.chunk(chunk))
+    }
+
+    /// The rows that were pushed since the last time, if any.
+    pub fn take(&mut self, halves: Halves) -> Result<Option<Chunk>> {
         if self.kinds.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let mut columns = gather(&self.emit, &self.pending, halves, &mut self.distinct)?;
         if self.is_marked {
@@ -115,7 +134,7 @@ impl Pairs {
         self.pending.clear();
         self.kinds.clear();
         self.marks.clear();
-        output.chunk(chunk)
+        Ok(Some(chunk))
     }
 }
 

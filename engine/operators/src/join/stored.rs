@@ -14,6 +14,8 @@ use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Chunk, Result, Type};
 use fuseline_state::{Expiry, Extent, KeyTable, PIECE_ROWS, RowStore, StateTable, heap_bytes};
 
+use super::pairs::Partners;
+
 /// Stands for no row and no key.
 pub const NONE: u32 = u32::MAX;
 
@@ -94,10 +96,6 @@ impl Stored {
         }
     }
 
-    pub fn id_limit(&self) -> usize {
-        self.links.len()
-    }
-
     pub fn bytes(&self) -> usize {
         let rows = match &self.rows {
             Rows::Appended { store, .. } => store.bytes(),
@@ -108,13 +106,6 @@ impl Stored {
 
     pub fn keys_of(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
         self.key_columns.iter().map(|key| columns[*key].clone()).collect()
-    }
-
-    pub fn columns(&self, ids: &[u32]) -> Result<Vec<ArrayRef>> {
-        match &self.rows {
-            Rows::Appended { store, .. } => store.columns(ids),
-            Rows::Counted(table) => table.columns(ids),
-        }
     }
 
     #[inline]
@@ -297,6 +288,19 @@ impl Stored {
     }
 }
 
-fn numbers(ids: &[u32], number: impl Fn(u32) -> i64) -> ArrayRef {
+impl Partners for Stored {
+    fn id_limit(&self) -> usize {
+        self.links.len()
+    }
+
+    fn columns(&self, ids: &[u32]) -> Result<Vec<ArrayRef>> {
+        match &self.rows {
+            Rows::Appended { store, .. } => store.columns(ids),
+            Rows::Counted(table) => table.columns(ids),
+        }
+    }
+}
+
+pub fn numbers(ids: &[u32], number: impl Fn(u32) -> i64) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(ids.iter().copied().map(number)))
 }

@@ -7,10 +7,11 @@ mod rows;
 mod snapshots;
 mod specs;
 mod stages;
+mod time_joins;
 mod window;
 
 use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Context, Expr, Field, Result, RowKind, TypeKind, Value};
-use fuseline_plan::{JobSettings, Phase};
+use fuseline_plan::{JobSettings, Phase, Side};
 use fuseline_state::checkpoint::{OperatorState, StateWriter, Storage, read_state};
 use fuseline_state::{MemoryBudget, key_groups, owner_of};
 
@@ -152,14 +153,24 @@ impl<'a> Subtasks<'a> {
     }
 }
 
-impl Output for Subtasks<'_> {
-    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
+impl Subtasks<'_> {
+    fn deal(&mut self, side: Side, chunk: Chunk) -> Result<()> {
         let (mut groups, parallelism) = (Vec::new(), self.operators.len() as u32);
         key_groups(&chunk.columns[..1], chunk.rows, KEY_GROUPS, &mut groups);
         (0..).zip(&mut self.operators).try_for_each(|(subtask, operator)| {
             let owned = groups.iter().map(|group| Some(owner_of(*group, KEY_GROUPS, parallelism) == subtask));
-            operator.process(chunk.filter(&owned.collect())?, &mut self.output)
+            let owned = chunk.filter(&owned.collect())?;
+            match side {
+                Side::Left => operator.process(owned, &mut self.output),
+                Side::Right => operator.process_right(owned, &mut self.output),
+            }
         })
+    }
+}
+
+impl Output for Subtasks<'_> {
+    fn chunk(&mut self, chunk: Chunk) -> Result<()> {
+        self.deal(Side::Left, chunk)
     }
 
     fn watermark(&mut self, watermark: i64) -> Result<()> {

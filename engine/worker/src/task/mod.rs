@@ -3,6 +3,7 @@
 mod chain;
 mod checkpoints;
 mod driver;
+mod lookup;
 mod origin;
 mod pace;
 mod ports;
@@ -143,6 +144,10 @@ impl Task {
             let plan = &self.assignment.vertex().operators[operators[0]];
             let body = tracker.within(&operators, || match (&plan.operation, stage.operator) {
                 (Operation::Sink(sink), _) => sink::open(sink, self, io).map(Body::Sink),
+                (Operation::Join(join), Some(mut operator)) if let Some(table) = join.lookup_table() => {
+                    lookup::load(&mut *operator, operators[0], &table.source, io, &self.assignment.control)?;
+                    Ok(Body::Operator(operator))
+                }
                 (_, Some(operator)) => Ok(Body::Operator(restore(operator, plan, &self.assignment)?)),
                 (_, None) => Ok(Body::Empty),
             })?;

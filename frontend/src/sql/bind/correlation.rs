@@ -128,9 +128,11 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
             Some(Operation::Aggregate(aggregate)) => self.aggregate(aggregate.clone(), input, &node.columns),
             Some(Operation::Ordered(ordered)) => self.ordered(ordered.clone(), input, &node.columns),
             Some(Operation::Unnest(unnest)) => self.unnest(unnest.clone(), input, &node.columns),
-            Some(Operation::Join(join)) if !join.kind.keeps_unmatched(Side::Right) => self.join(join.clone(), &node),
+            Some(Operation::Join(join)) if join.time.is_none() && !join.kind.keeps_unmatched(Side::Right) => {
+                self.join(join.clone(), &node)
+            }
             Some(_) => Err(unsupported(
-                "a column of the outer query under a window, a pattern, or a RIGHT or FULL join,",
+                "a column of the outer query under a window, a pattern, or a RIGHT, FULL or time-bounded join,",
                 "compare it in the subquery's outermost WHERE",
             )
             .at(node.span)),

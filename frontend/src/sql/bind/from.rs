@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fuseline_plan::{Diagnostic, Span};
 use sqlparser::ast::{
-    self, FunctionArg, Join, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableWithJoins,
+    self, FunctionArg, Join, JoinOperator, ObjectName, Select, TableAlias, TableFactor, TableVersion, TableWithJoins,
 };
 
 use super::call::{Call, expressions};
@@ -22,6 +22,8 @@ enum Factor<'a> {
     Table {
         name: Path,
         hint: Option<Span>,
+        /// The time after FOR SYSTEM_TIME AS OF.
+        as_of: Option<&'a ast::Expr>,
     },
     Query(&'a ast::Query),
     Lateral(&'a ast::Query),
@@ -81,7 +83,11 @@ impl Binder<'_> {
                 let left = self.left_rows(left, span)?;
                 return self.lateral(&left, query, alias, operator).map(Tables::Rows);
             }
-            Factor::Table { name, hint } => Tables::Rows(self.named_table(&name, hint)?),
+            Factor::Table { name, hint, as_of: None } => Tables::Rows(self.named_table(&name, hint)?),
+            Factor::Table { name, hint, as_of: Some(time) } => {
+                let table = self.named_table(&name, hint)?;
+                Tables::Rows(self.table_as_of(table, time, left.as_ref().map(Tables::columns))?)
+            }
             Factor::Query(query) | Factor::Lateral(query) => Tables::Rows(self.derived(query)?),
             Factor::Window { function, arguments } => Tables::Rows(self.window(&function, arguments)?),
             Factor::Matches(table, clause) => {
@@ -139,20 +145,22 @@ fn operand(factor: &TableFactor, select: Span) -> Result<Operand<'_>> {
             inheritance,
         } => {
             let span = last_name(name).map_or(select, |name| name.span);
+            let (early_hint, as_of) = system_time(version.as_ref());
             let foreign = [
                 (!with_hints.is_empty(), "WITH after a table"),
                 (sample.is_some(), "TABLESAMPLE"),
-                (version.is_some() || json_path.is_some() || inheritance.is_some(), "this clause after a table"),
+                (version.is_some() && (as_of.is_none() || args.is_some()), "this choice of a table's version"),
+                (json_path.is_some() || inheritance.is_some(), "this clause after a table"),
                 (!partitions.is_empty() || !index_directives.is_empty(), "a choice of partitions or indexes"),
                 (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
             ];
             refuse_foreign(&foreign, span)?;
             let arguments = args.as_ref().map(|args| args.args.as_slice());
-            let hint = arguments.and_then(hint_among);
+            let hint = arguments.and_then(hint_among).or(early_hint);
             let factor = match (arguments, last_name(name)) {
                 (Some(arguments), Some(function)) if hint.is_none() => call(function, arguments, *with_ordinality)?,
                 _ if *with_ordinality => return Err(ordinality_without_unnest(span)),
-                _ => Factor::Table { name: table_name(name)?, hint },
+                _ => Factor::Table { name: table_name(name)?, hint, as_of },
             };
             Ok(Operand(factor, alias.as_ref(), span))
         }
@@ -210,7 +218,20 @@ fn ordinality_without_unnest(span: Span) -> Diagnostic {
 /// The tokenizer passes an OPTIONS hint off as the one argument of its table.
 fn hint_among(arguments: &[FunctionArg]) -> Option<Span> {
     let [argument] = arguments else { return None };
-    let ast::Expr::Value(literal) = positional(argument)? else { return None };
+    as_hint(positional(argument)?)
+}
+
+/// The table's hint and the time after FOR SYSTEM_TIME AS OF, to which the tokenizer has added it.
+fn system_time(version: Option<&TableVersion>) -> (Option<Span>, Option<&ast::Expr>) {
+    let Some(TableVersion::ForSystemTimeAsOf(time)) = version else { return (None, None) };
+    match time {
+        ast::Expr::BinaryOp { left, right, .. } if let Some(hint) = as_hint(left) => (Some(hint), Some(right)),
+        _ => (None, Some(time)),
+    }
+}
+
+fn as_hint(expr: &ast::Expr) -> Option<Span> {
+    let ast::Expr::Value(literal) = expr else { return None };
     matches!(literal.value, ast::Value::Placeholder(_)).then(|| span_of(literal.span))
 }
 

@@ -128,10 +128,13 @@ impl Binder<'_> {
         &mut self,
         kind: JoinKind,
         sides: [&Relation; 2],
-        terms: Vec<Expr>,
+        mut terms: Vec<Expr>,
         span: Span,
     ) -> Result<Relation> {
-        Ok(self.regular_join(kind, sides, terms, span))
+        let time = self.join_time(kind, sides, &mut terms, span)?;
+        let mut rows = self.regular_join(kind, sides, terms, span);
+        time.into_iter().for_each(|time| self.bound_by_time(&mut rows, time, sides));
+        Ok(rows)
     }
 
     /// A join that keeps all rows of both sides.

@@ -28,6 +28,7 @@ mod select;
 mod set_operation;
 mod source;
 mod subquery;
+mod time_join;
 mod unnest;
 mod values;
 mod window;
@@ -66,6 +67,8 @@ pub struct Binder<'a> {
     surroundings: Surroundings,
     /// The columns of each node, with their roles.
     described: HashMap<NodeId, Vec<Column>>,
+    /// The nodes that stand for a table FOR SYSTEM_TIME.
+    tables_as_of: HashMap<NodeId, time_join::AsOf>,
 }
 
 impl<'a> Binder<'a> {
@@ -83,6 +86,7 @@ impl<'a> Binder<'a> {
             joins: 0,
             surroundings: Surroundings::default(),
             described: HashMap::new(),
+            tables_as_of: HashMap::new(),
         }
     }
 

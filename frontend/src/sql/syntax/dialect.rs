@@ -81,6 +81,10 @@ impl Dialect for Flink {
         true
     }
 
+    fn supports_table_versioning(&self) -> bool {
+        true
+    }
+
     fn is_select_item_alias(&self, explicit: bool, _: &Keyword, parser: &mut Parser) -> bool {
         is_alias(explicit, parser)
     }

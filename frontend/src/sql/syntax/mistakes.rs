@@ -8,7 +8,6 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::tokens::{HINT, bare_word, is_word, offset_of, span_of};
 use super::words::{CLAUSES, OTHERS, STATEMENTS, is_reserved};
-use crate::sql::refusal::Missing;
 
 /// The deepest nesting of brackets in a statement.
 const MAX_BRACKETS: usize = 500;
@@ -21,8 +20,7 @@ pub const END: &str = "the end of the statement";
 /// Refuses, ahead of parsing, tokens that are never right and nesting that would take too much stack.
 pub fn screen(tokens: &[TokenWithSpan]) -> Result<(), Diagnostic> {
     let (mut depth, mut set_operators) = (0usize, 0);
-    for (at, TokenWithSpan { token, span }) in tokens.iter().enumerate() {
-        let next = tokens.get(at + 1).map_or(&Token::EOF, |next| &next.token);
+    for TokenWithSpan { token, span } in tokens {
         match token {
             Token::LParen | Token::LBracket => depth += 1,
             Token::RParen | Token::RBracket => depth = depth.saturating_sub(1),
@@ -37,7 +35,7 @@ pub fn screen(tokens: &[TokenWithSpan]) -> Result<(), Diagnostic> {
             let error = Diagnostic::new(format!("a statement may unite at most {MAX_SET_OPERATORS} queries"));
             Some(error.help("write constant rows as one VALUES list"))
         } else {
-            foreign(token, next)
+            foreign(token)
         };
         if let Some(error) = error {
             return Err(error.at(span_of(*span)));
@@ -46,8 +44,8 @@ pub fn screen(tokens: &[TokenWithSpan]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// The error for a token of another dialect, or of a clause that sqlparser would misread.
-fn foreign(token: &Token, next: &Token) -> Option<Diagnostic> {
+/// The error for a token of another dialect.
+fn foreign(token: &Token) -> Option<Diagnostic> {
     let no_operator = |help: &str| Diagnostic::new(format!("`{token}` is not an operator")).help(help);
     Some(match token {
         Token::DoubleQuotedString(text) => Diagnostic::new("double quotes have no meaning in Flink SQL").help(format!(
@@ -60,7 +58,6 @@ fn foreign(token: &Token, next: &Token) -> Option<Diagnostic> {
         Token::DoubleColon => no_operator("write `CAST(value AS type)`"),
         Token::DoubleEq => no_operator("compare with `=`"),
         Token::Overlap => no_operator("write `AND`"),
-        _ if is_word(token, "FOR") && is_word(next, "SYSTEM_TIME") => Missing::TemporalJoin.into(),
         _ => return None,
     })
 }

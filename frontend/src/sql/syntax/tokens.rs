@@ -6,7 +6,8 @@
 use std::collections::VecDeque;
 
 use fuseline_plan::{Diagnostic, Span};
-use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer, Whitespace, Word};
 
 use super::dialect::Flink;
 
@@ -104,9 +105,14 @@ impl Tokens {
                 self.push(Token::Gt, Span { end: span.start + 1, ..span });
                 self.push(Token::Gt, Span { start: span.start + 1, ..span });
             }
+            // After a table's name, sqlparser would take these aliases for another dialect's versions.
+            Token::Word(word) if matches!(word.keyword, Keyword::BEFORE | Keyword::CHANGES) => {
+                self.push(Token::Word(Word { keyword: Keyword::NoKeyword, ..word }), span);
+            }
             token => {
                 self.list.push(TokenWithSpan::new(token, located(span)));
                 self.end = span.end;
+                self.move_hint_behind_as_of();
             }
         }
     }
@@ -125,6 +131,19 @@ impl Tokens {
                 "each kind of join runs in one way; only `/*+ OPTIONS('key' = 'value') */` after a table is applied"
             };
             self.notices.push(Diagnostic::new("this hint has no effect").at(span).help(help));
+        }
+    }
+
+    /// sqlparser wants a table's arguments after its version, so there the hint is added to the time.
+    fn move_hint_behind_as_of(&mut self) {
+        let Some(last) = self.list.last_chunk_mut::<7>() else { return };
+        let mut words = last[3..].iter().zip(["FOR", "SYSTEM_TIME", "AS", "OF"]);
+        if matches!(&last[1].token, Token::Placeholder(text) if text == HINT)
+            && words.all(|(it, word)| is_word(&it.token, word))
+        {
+            last[2].token = Token::Plus;
+            last[1..].rotate_left(2);
+            self.list.remove(self.list.len() - 7);
         }
     }
 

@@ -109,12 +109,15 @@ impl Dialect for Canal {
     }
 }
 
+/// For each row, a list and a position in it.
+type Places = Vec<(usize, usize)>;
+
 /// The rows as they were before their updates.
 struct Before<'a> {
     json: &'a Json,
     rows: usize,
     /// For each field, the values that `old` has, and where each row's value is.
-    fields: Vec<(Column, Vec<(usize, usize)>)>,
+    fields: Vec<(Column, Places)>,
 }
 
 impl<'a> Before<'a> {
@@ -147,7 +150,7 @@ impl<'a> Before<'a> {
     }
 
     fn finish(mut self, after: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let column = |((old, places), after): (&mut (Column, Vec<(usize, usize)>), &ArrayRef)| {
+        let column = |((old, places), after): (&mut (Column, Places), &ArrayRef)| {
             Ok(interleave(&[after, &old.finish()?], &places[..self.rows])?)
         };
         self.fields.iter_mut().zip(after).map(column).collect()

@@ -9,6 +9,7 @@ mod command_line;
 mod conformance;
 mod docs;
 mod examples;
+mod functions;
 mod ordering;
 mod own_logic;
 mod plans;

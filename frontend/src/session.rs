@@ -7,7 +7,7 @@ use fuseline_plan::{Connectors, Diagnostic, ExplainDetail, JobSettings, LogicalG
 
 use crate::catalog::{Catalog, ObjectId};
 use crate::flow::{FlowScript, Streams};
-use crate::sql::Tokens;
+use crate::sql::{Tokens, UserFunctions};
 use crate::{Result, Settings, Sources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +22,7 @@ pub struct Session {
     pub(crate) connectors: Arc<dyn Connectors>,
     pub(crate) sources: Sources,
     pub(crate) catalog: Catalog,
+    pub(crate) functions: UserFunctions,
     pub(crate) notices: Vec<Diagnostic>,
     pub(crate) streams: Streams,
     pub(crate) interactive: bool,
@@ -79,6 +80,7 @@ impl Session {
             connectors,
             sources: Sources::default(),
             catalog: Catalog::default(),
+            functions: UserFunctions::default(),
             notices: Vec::new(),
             streams: Streams::default(),
             interactive: false,

@@ -133,6 +133,7 @@ impl Settings {
             batch_size: self.count("pipeline.batch-size").map_or(usual.batch_size, |rows| rows as usize),
             buffer_timeout: self.duration("execution.buffer-timeout.interval"),
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
+            reads_watermarks: false,
             slot_request_timeout: self.duration("slot.request.timeout"),
             state_ttl_ms: self.streaming_duration("table.exec.state.ttl").map(whole_millis),
             source_idle_timeout: self.streaming_duration("table.exec.source.idle-timeout"),

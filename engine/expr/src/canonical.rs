@@ -78,7 +78,16 @@ impl Expr {
             ExprKind::Extract(field, _) => format!("extract {}", time_field(*field)),
             ExprKind::WindowStart { size, offset, .. } => format!("window_start {size} {offset}"),
             ExprKind::Call { function, .. } => format!("call {function}"),
+            ExprKind::Apply { function, .. } => format!("apply {}", function.body.canonical_body()),
         })
+    }
+
+    /// The whole body of a user's function, with `$0` for its first parameter.
+    fn canonical_body(&self) -> String {
+        match self.canonical_step() {
+            Some(step) => format!("{step}({})", listed(&self.operands(), |operand| operand.canonical_body())),
+            None => format!("${}", self.as_column().unwrap_or_default()),
+        }
     }
 }
 

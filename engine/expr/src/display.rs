@@ -103,6 +103,9 @@ impl Display for Shown<'_> {
                 write!(f, "WINDOW_START({}, {}", plain(time), duration(*size))?;
                 if *offset == 0 { f.write_str(")") } else { write!(f, ", {})", duration(*offset)) }
             }
+            ExprKind::Apply { function, arguments } => {
+                write!(f, "{}({})", identifier(&function.name), joined(arguments, ", ", plain))
+            }
             ExprKind::Call { function, arguments } if function == "LIKE" => {
                 write!(f, "{} LIKE {}", tested(&arguments[0]), joined(&arguments[1..], " ESCAPE ", tested))
             }

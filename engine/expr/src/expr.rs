@@ -3,9 +3,11 @@
 //! Every implicit conversion is spelled out as a cast when an expression is built, so kernels and
 //! compiled code never coerce.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Type, Value};
+use crate::{Type, UserFunction, Value};
 
 /// The deepest expression that is accepted. Lists, and chains of AND or OR, count as one level.
 pub const MAX_DEPTH: usize = 2_000;
@@ -62,6 +64,11 @@ pub enum ExprKind {
     /// A function of the registry, by its upper-case name.
     Call {
         function: String,
+        arguments: Vec<Expr>,
+    },
+    /// A user's function, of arguments that are each computed once. Its body is not an operand.
+    Apply {
+        function: Arc<UserFunction>,
         arguments: Vec<Expr>,
     },
 }
@@ -129,6 +136,7 @@ macro_rules! operands {
             ExprKind::And(list)
             | ExprKind::Or(list)
             | ExprKind::Coalesce(list)
+            | ExprKind::Apply { arguments: list, .. }
             | ExprKind::Call { arguments: list, .. } => list.into_iter().collect(),
             ExprKind::Case { branches, otherwise } => {
                 let mut all: Vec<_> = branches.into_iter().flat_map(|(when, then)| [when, then]).collect();
@@ -183,6 +191,12 @@ impl Expr {
     }
 
     pub fn depth(&self) -> usize {
-        1 + self.operands().into_iter().map(Expr::depth).max().unwrap_or(0)
+        let deepest = self.operands().into_iter().map(Expr::depth).max().unwrap_or(0);
+        1 + deepest.max(self.applied().map_or(0, UserFunction::depth))
+    }
+
+    /// The function of an [`ExprKind::Apply`].
+    pub fn applied(&self) -> Option<&UserFunction> {
+        if let ExprKind::Apply { function, .. } = &self.kind { Some(function) } else { None }
     }
 }

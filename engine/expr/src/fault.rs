@@ -100,6 +100,12 @@ pub struct TypeError {
     pub advice: Option<String>,
 }
 
+impl From<Fault> for TypeError {
+    fn from(fault: Fault) -> Self {
+        Self { message: fault.message, advice: fault.advice }
+    }
+}
+
 impl TypeError {
     pub fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), advice: None }

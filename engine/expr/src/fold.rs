@@ -86,11 +86,13 @@ impl Expr {
             }
             ExprKind::Arithmetic(..) => self.ty.kind.is_finer_than_millis(),
             ExprKind::Call { function, .. } => functions::can_fail(function),
+            ExprKind::Apply { function, .. } => function.body.can_fail(),
             _ => false,
         }
     }
 
     pub(crate) fn is_volatile_itself(&self) -> bool {
         matches!(&self.kind, ExprKind::Call { function, .. } if !functions::is_deterministic(function))
+            || self.applied().is_some_and(|function| !function.body.is_deterministic())
     }
 }

@@ -19,6 +19,7 @@ mod terms;
 mod tests;
 pub mod text;
 mod types;
+mod user_function;
 mod value;
 mod zone;
 
@@ -30,5 +31,6 @@ pub use fault::{Fault, FaultKind, Result, TypeError};
 pub use fold::fold;
 pub use terms::as_keys;
 pub use types::{Field, Layout, Type, TypeKind, UNBOUNDED_LENGTH};
+pub use user_function::UserFunction;
 pub use value::Value;
 pub use zone::{Context, Zone};

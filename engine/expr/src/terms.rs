@@ -51,6 +51,11 @@ impl Expr {
         test(self) || self.operands().into_iter().any(|operand| operand.contains(test))
     }
 
+    /// Whether it reads [`Chunk::watermarks`](crate::Chunk), which its job must then fill in for every row.
+    pub fn is_current_watermark(&self) -> bool {
+        matches!(&self.kind, ExprKind::Call { function, .. } if function == "CURRENT_WATERMARK")
+    }
+
     /// The same expression with each column `i` at `position(i)`.
     pub fn renumbered(mut self, position: &dyn Fn(usize) -> usize) -> Self {
         self.replace_columns(&mut |column, ty| Expr::column(position(column), ty.clone()));

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
+use crate::calendar::MILLIS_PER_DAY;
 use crate::{Fault, Result};
 
 /// What evaluation needs to know of its job.
@@ -71,6 +72,14 @@ impl Zone {
         });
         wall_ms.saturating_sub(offset)
     }
+
+    /// Like [`Zone::to_instant`], but a time that the clocks showed twice is the later instant.
+    pub fn to_later_instant(&self, wall_ms: i64) -> i64 {
+        let earlier = self.to_instant(wall_ms);
+        let next_day = earlier.saturating_add(MILLIS_PER_DAY);
+        let later = wall_ms.saturating_sub(self.to_wall(next_day) - next_day);
+        if self.to_wall(later) == wall_ms { later } else { earlier }
+    }
 }
 
 fn millis(offset: Offset) -> i64 {
@@ -89,7 +98,8 @@ fn parse_offset(name: &str) -> Option<Offset> {
         return Some(Offset::UTC);
     }
     let digits = signed.strip_prefix(['+', '-'])?;
-    let (hours, minutes) = digits.split_once(':').unwrap_or((digits, "0"));
+    let without_colon = || digits.split_at_checked(2).filter(|_| digits.len() == 4);
+    let (hours, minutes) = digits.split_once(':').or_else(without_colon).unwrap_or((digits, "0"));
     let (hours, minutes) = (i32::from(hours.parse::<u8>().ok()?), i32::from(minutes.parse::<u8>().ok()?));
     let seconds = (hours <= 18 && minutes < 60).then_some(hours * 3_600 + minutes * 60)?;
     Offset::from_seconds(if signed.starts_with('-') { -seconds } else { seconds }).ok()

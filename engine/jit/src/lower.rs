@@ -172,7 +172,7 @@ impl Lowering {
             return expr;
         }
         let mut nodes = 0;
-        expr.walk(&mut |_| nodes += 1);
+        expr.walk(&mut |part| nodes += 1 + part.applied().map_or(0, |function| function.terms()));
         if nodes > MAX_EXPRESSION_NODES.min(self.nodes_left) {
             self.note.too_large(nodes);
             return self.kernel(expr, guard);
@@ -184,6 +184,12 @@ impl Lowering {
     fn atom(&mut self, mut expr: Expr, guard: Option<&Expr>) -> Expr {
         if expr.as_column().is_some() || (expr.as_literal().is_some() && compiles(&expr)) {
             return expr;
+        }
+        if let ExprKind::Apply { function, arguments } = &mut expr.kind {
+            // Constants stay, since kernels prepare for them.
+            let computed = arguments.iter_mut().filter(|argument| argument.as_literal().is_none());
+            computed.for_each(|argument| self.make_atom(argument, guard));
+            return self.atom(function.body_over(arguments), guard);
         }
         if !compiles(&expr) {
             self.note.leaves_to_kernel(&expr);
@@ -314,6 +320,7 @@ fn condition(kind: ExprKind) -> Expr {
 fn needs_shield(expr: &Expr) -> bool {
     let mut costly = false;
     expr.walk(&mut |node| {
+        costly |= node.applied().is_some();
         costly |= matches!(node.kind, ExprKind::Call { .. } | ExprKind::Cast { .. } | ExprKind::Arithmetic(..));
     });
     costly || expr.can_fail()

@@ -1,7 +1,8 @@
 //! Makes watermarks from rows, as if one followed every row.
 //!
 //! A row meets the largest value of the watermark expression over the rows before it. A chunk
-//! carries those values only if some row is at or behind its own, as no other row can be late.
+//! carries those values only if some row is at or behind its own, as no other row can be late;
+//! or if the job asks for them.
 
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ const TABLE: &str = "watermark";
 
 /// The event time of one split.
 pub struct SplitClock {
+    /// Whether every chunk is to carry the watermarks that its rows met.
+    pub notes_all: bool,
     computed: Option<Evaluator>,
     column: usize,
     expr: Evaluator,
@@ -28,6 +31,7 @@ impl SplitClock {
     pub fn new(time: &EventTime, context: &Context) -> Result<Self> {
         let Watermark { column, expr } = &time.watermark;
         Ok(Self {
+            notes_all: false,
             computed: time.computed.as_ref().map(|computed| Evaluator::new(computed, context)).transpose()?,
             column: *column,
             expr: Evaluator::new(expr, context)?,
@@ -49,7 +53,7 @@ impl SplitClock {
                 |ticks: Option<i64>| ticks.map_or(i64::MIN, |ticks| ticks.div_euclid(self.ticks_per_millisecond));
             proposals = Int64Array::from_iter_values(proposals.iter().map(millis));
         }
-        let (mut watermark, mut behind) = (self.watermark, false);
+        let (mut watermark, mut behind) = (self.watermark, self.notes_all);
         for (time, proposal) in times.iter().zip(proposals.values()) {
             behind |= *time <= watermark;
             watermark = watermark.max(*proposal);

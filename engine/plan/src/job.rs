@@ -53,6 +53,8 @@ pub struct JobSettings {
     pub buffer_timeout: Duration,
     /// An IANA name or a fixed offset.
     pub time_zone: String,
+    /// Whether the job calls CURRENT_WATERMARK, so that every row must carry the one that it met. The planner sets it.
+    pub reads_watermarks: bool,
     /// How long the job waits for slots.
     pub slot_request_timeout: Duration,
     /// For the restore drill: each source task pauses for good once it has emitted this many rows.
@@ -79,6 +81,7 @@ impl Default for JobSettings {
             batch_size: 4096,
             buffer_timeout: Duration::from_millis(100),
             time_zone: "UTC".into(),
+            reads_watermarks: false,
             slot_request_timeout: Duration::from_secs(300),
             pause_after_rows: None,
         }

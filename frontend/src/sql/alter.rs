@@ -21,8 +21,7 @@ impl Session {
         match (change, &mut object) {
             (Change::Table(change), Object::Table(table)) => {
                 apply(change, table, &path)?;
-                Schema::of(table, &self.sources)
-                    .map_err(|error| error.label("ALTER TABLE would leave the table like this"))?;
+                Schema::of(table, self).map_err(|error| error.label("ALTER TABLE would leave the table like this"))?;
             }
             (Change::Query(query), Object::View(view)) => {
                 (view.query, view.columns, view.home) = (query, Vec::new(), self.catalog.current_database().clone());

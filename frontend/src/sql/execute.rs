@@ -25,6 +25,10 @@ impl Session {
             Statement::Drop { kind, lifetime, if_exists, name } => {
                 self.catalog.remove(&name, kind, lifetime, if_exists)?
             }
+            Statement::CreateFunction(creation, function) => self.create_function(creation, *function)?,
+            Statement::DropFunction { lifetime, if_exists, name } => {
+                self.functions.remove(&name, lifetime, if_exists)?
+            }
             Statement::Set(setting) => self.set(&setting)?,
             Statement::Reset(key) => self.settings.reset(key.as_deref()),
             Statement::Alter(alter) => self.alter(*alter)?,
@@ -63,7 +67,7 @@ impl Session {
         if let Some(like) = like {
             definition = like::merge(self.catalog.table(&like.table)?, definition, &like)?;
         }
-        Schema::of(&definition, &self.sources)?;
+        Schema::of(&definition, self)?;
         if let Some(id) = self.claim(&path, Kind::Table, creation, replace)? {
             self.catalog.put(id, Object::Table(definition), creation.lifetime);
         }

@@ -6,7 +6,6 @@
 use fuseline_expr::{AggregateCall, Expr, Field};
 use fuseline_plan::Span;
 
-use super::bind::Scalars;
 use super::{Column, Item, syntax};
 use crate::{Result, Session};
 
@@ -18,7 +17,7 @@ impl Session {
     /// Binds one scalar expression.
     pub(crate) fn bind_expression(&self, span: Span, fields: &[Field]) -> Result<Expr> {
         let parsed = syntax::expression(&self.sources, span)?;
-        Scalars::new(&self.sources, &columns_of(fields)).scalar(&parsed, "this stage")
+        self.scalars(&columns_of(fields)).scalar(&parsed, "this stage")
     }
 
     pub(crate) fn bind_type(&self, span: Span) -> Result<fuseline_expr::Type> {
@@ -28,7 +27,7 @@ impl Session {
     /// Binds a list of `expr [AS name]` and `*`, without aggregates.
     pub(crate) fn bind_items(&self, span: Span, fields: &[Field]) -> Result<Vec<Item>> {
         let parsed = syntax::select_items(&self.sources, span)?;
-        Scalars::new(&self.sources, &columns_of(fields)).refusing_aggregates("this stage").items(&parsed)
+        self.scalars(&columns_of(fields)).refusing_aggregates("this stage").items(&parsed)
     }
 
     /// Binds a list of `expr [AS name]` that holds aggregate calls. The calls and the `keys` read
@@ -41,7 +40,7 @@ impl Session {
     ) -> Result<(Vec<AggregateCall>, Vec<Item>)> {
         let parsed = syntax::select_items(&self.sources, span)?;
         let columns = columns_of(fields);
-        let mut scalars = Scalars::new(&self.sources, &columns);
+        let mut scalars = self.scalars(&columns);
         let mut items = scalars.items(&parsed)?;
         for item in &mut items {
             scalars.regroup(&mut item.expr, keys, item.span)?;

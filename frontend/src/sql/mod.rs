@@ -10,7 +10,9 @@ mod show;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod user_functions;
 
 pub(crate) use bind::{Binder, Column, Item, MAX_LENGTH, Relation, Role};
 pub(crate) use syntax::Tokens;
 pub use syntax::is_complete;
+pub(crate) use user_functions::UserFunctions;

@@ -55,13 +55,10 @@ pub fn missing_function(name: &str) -> Option<Diagnostic> {
         | "VARIANCE" | "VAR_POP" | "VAR_SAMP" | "PERCENTILE" | "JSON_ARRAYAGG" | "JSON_OBJECTAGG" => {
             unsupported(&format!("the aggregate function {name}"), "the aggregates are COUNT, SUM, AVG, MIN and MAX")
         }
-        "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" | "JSON_OBJECT" | "JSON_ARRAY" => {
-            unsupported(name, "declare the fields as columns of a table with 'format' = 'json'")
-        }
-        "CURRENT_WATERMARK" | "SOURCE_WATERMARK" => unsupported(
-            name,
-            "declare the delay with WATERMARK FOR ts AS ts - INTERVAL '5' SECOND; a run counts its late rows",
-        ),
+        "PARSE_JSON" | "TRY_PARSE_JSON" => unsupported(name, "keep the JSON as a STRING, and read it with JSON_VALUE"),
+        "OBJECT_OF" | "OBJECT_UPDATE" => unsupported(name, "make a ROW, and name its fields with CAST"),
+        "SOURCE_WATERMARK" => unsupported(name, "declare the delay with WATERMARK FOR ts AS ts - INTERVAL '5' SECOND"),
+        _ if name.starts_with("BITMAP_") => unsupported(name, "use COUNT(DISTINCT x), or arrays and ARRAY_UNION"),
         _ => return None,
     })
 }

@@ -44,7 +44,12 @@ impl Session {
                 let is_view = |name: &&str| matches!(catalog.get(&id(name)), Some(Object::View(_)));
                 list("view name", catalog.names(&database).into_iter().filter(is_view))
             }
-            Listing::Functions => list("function name", functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS)),
+            Listing::Functions => {
+                let mut names: Vec<&str> = functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS).collect();
+                names.extend(self.functions.names());
+                list("function name", names)
+            }
+            Listing::UserFunctions => list("function name", self.functions.names()),
             Listing::Settings => {
                 let rows = self.settings.entries().into_iter().map(|(key, value)| vec![Some(key), Some(value)]);
                 (vec!["key", "value"], rows.collect())

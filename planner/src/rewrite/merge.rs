@@ -95,7 +95,7 @@ fn can_merge(first: &Calc, second: &Calc) -> bool {
 fn is_repeatable(expr: &Expr) -> bool {
     let mut cheap = weight(expr) <= MAX_REPEATED_WEIGHT;
     expr.walk(&mut |part| match &part.kind {
-        ExprKind::Call { .. } => cheap = false,
+        ExprKind::Call { .. } | ExprKind::Apply { .. } => cheap = false,
         ExprKind::Cast { input, .. } if part.ty.kind.is_text() || input.ty.kind.is_text() => cheap = false,
         _ => {}
     });

@@ -45,6 +45,13 @@ pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, 
     time_joins::settle(share::share_equals(tidy(prune::prune_columns(graph))))
 }
 
+/// Whether some expression calls CURRENT_WATERMARK.
+pub fn reads_watermarks(graph: &mut LogicalGraph) -> bool {
+    let mut expressions =
+        graph.nodes.iter_mut().flat_map(|node| references::References::of(&mut node.kind).expressions);
+    expressions.any(|expr| expr.contains(&fuseline_expr::Expr::is_current_watermark))
+}
+
 fn tidy(graph: LogicalGraph) -> LogicalGraph {
     merge::drop_identities(merge::merge_calcs(graph))
 }

@@ -121,6 +121,7 @@ pub fn weight(expr: &Expr) -> usize {
     expr.walk(&mut |part| {
         total += match &part.kind {
             ExprKind::Column(_) | ExprKind::Literal(_) => part.constant_terms(),
+            ExprKind::Apply { function, arguments } => function.terms() + arguments.len(),
             ExprKind::InList(_, items) => 1 + items.len().max(part.constant_terms()),
             _ => part.operands().len().max(1),
         }

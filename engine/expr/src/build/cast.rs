@@ -130,6 +130,7 @@ fn is_castable(from: &TypeKind, to: &TypeKind) -> bool {
         (Char(_) | Varchar(_), _) => number_or_truth(to),
         (Date | Time(_), Timestamp(_) | TimestampLtz(_)) | (TimestampLtz(_), Date | Time(_)) => true,
         (IntervalYearMonth, Int | BigInt) | (IntervalDayTime, BigInt) => true,
+        (Int | BigInt, IntervalYearMonth | IntervalDayTime) => true,
         _ => (number_or_truth(from) && number_or_truth(to)) || is_assignable(from, to),
     }
 }

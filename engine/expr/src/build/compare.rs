@@ -4,9 +4,9 @@ use super::cast::convert;
 use super::common::unite_kinds;
 use super::{Built, and, cast, check_size, not, or, strict};
 use crate::calendar::ticks_per_second;
-use crate::decimal::Shape;
+use crate::decimal::{Shape, pow10};
 use crate::eval::cast::can_fail;
-use crate::{CompareOp, Expr, ExprKind, Layout, TypeError, TypeKind};
+use crate::{CompareOp, Expr, ExprKind, Layout, TypeError, TypeKind, Value};
 
 pub fn compare(op: CompareOp, left: Expr, right: Expr) -> Built {
     let ordered = !matches!(op, CompareOp::Equal | CompareOp::NotEqual | CompareOp::Distinct);
@@ -37,8 +37,13 @@ pub fn compare(op: CompareOp, left: Expr, right: Expr) -> Built {
 pub fn in_list(input: Expr, items: Vec<Expr>) -> Built {
     let mut common = input.ty.kind.clone();
     let (mut constants, mut others) = (Vec::new(), Vec::new());
+    // Flink gives a list of constants the type of the value, so beside an integer they lose their fractions.
+    let is_whole = input.ty.kind.is_integer() && items.iter().all(|item| item.as_literal().is_some());
     for item in items {
-        let item = adapt(item, &input.ty.kind, true)?;
+        let mut item = adapt(item, &input.ty.kind, true)?;
+        if is_whole && has_fraction(&item) {
+            item = convert(item, TypeKind::BigInt);
+        }
         match unite_kinds(&common, &item.ty.kind) {
             Some(wider)
                 if item.as_literal().is_some() && is_exact(&common, &wider) && is_exact(&item.ty.kind, &wider) =>
@@ -66,6 +71,16 @@ pub fn in_list(input: Expr, items: Vec<Expr>) -> Built {
         terms.insert(0, member);
     }
     or(terms)
+}
+
+fn has_fraction(constant: &Expr) -> bool {
+    match (constant.as_literal(), &constant.ty.kind) {
+        (Some(Value::Float(number)), _) => number.is_finite() && number.fract() != 0.0,
+        (Some(Value::Decimal(digits)), TypeKind::Decimal { scale, .. }) => {
+            digits % pow10(*scale) != 0 && i64::try_from(digits / pow10(*scale)).is_ok()
+        }
+        _ => false,
+    }
 }
 
 /// Whether a scalar is compared in a wider type just as it would be on its own.

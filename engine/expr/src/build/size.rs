@@ -1,7 +1,7 @@
 //! Bounds the size of an expression. IN, BETWEEN and a simple CASE repeat an operand, so nesting them
 //! there would otherwise double the size at each level.
 
-use crate::{Expr, ExprKind, TypeError, Value};
+use crate::{Expr, ExprKind, TypeError, UserFunction, Value};
 
 const MAX_TERMS: usize = 250_000;
 
@@ -10,9 +10,7 @@ const BYTES_PER_TERM: usize = 256;
 
 /// Checks that `copies` of an expression fit into one.
 pub fn check_size(expr: &Expr, copies: usize) -> Result<(), TypeError> {
-    let mut terms = 0_usize;
-    expr.walk(&mut |part| terms += 1 + part.constant_terms());
-    if terms.saturating_mul(copies) <= MAX_TERMS {
+    if expr.terms().saturating_mul(copies) <= MAX_TERMS {
         return Ok(());
     }
     let error = TypeError::new(format!("the expression has more than {MAX_TERMS} terms once it is written out"));
@@ -20,6 +18,13 @@ pub fn check_size(expr: &Expr, copies: usize) -> Result<(), TypeError> {
 }
 
 impl Expr {
+    /// Its size once it is written out.
+    pub(crate) fn terms(&self) -> usize {
+        let mut terms = 0_usize;
+        self.walk(&mut |part| terms += 1 + part.constant_terms() + part.applied().map_or(0, UserFunction::terms));
+        terms
+    }
+
     /// How many terms would take the room of its own constants; none, unless they are long or many.
     pub fn constant_terms(&self) -> usize {
         let taken = match &self.kind {

@@ -139,6 +139,10 @@ impl Cast {
             };
             match to {
                 TypeKind::Date if *from == TypeKind::IntervalDayTime => Some(source[row] / MILLIS_PER_DAY),
+                // Flink cuts toward 1970 here, so an earlier time after midnight gets the next day.
+                TypeKind::Date if matches!(from, TypeKind::Timestamp(_)) => {
+                    Some(time.days() + i64::from(time.days() < 0 && time.millis_of_day() > 0))
+                }
                 TypeKind::Date => Some(time.days()),
                 TypeKind::Time(_) => Some(truncate_time(time.millis_of_day(), precision)),
                 _ if to.is_finer_than_millis() => time.to_ticks(precision),

@@ -15,7 +15,7 @@ mod time;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, UInt32Array, new_empty_array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, UInt32Array, new_empty_array};
 use arrow::compute::{is_null, not, take};
 use arrow::datatypes::DataType;
 
@@ -55,6 +55,15 @@ impl Rows<'_> {
 
     fn column(self, index: usize) -> Result<ArrayRef> {
         let column = self.chunk.columns.get(index).ok_or_else(|| Fault::internal(format!("no column {index}")))?;
+        self.pick(column)
+    }
+
+    fn watermarks(self) -> Result<ArrayRef> {
+        let met = |row: usize| Some(self.chunk.watermarks.as_ref()?[row]).filter(|met| *met != i64::MIN);
+        self.pick(&(Arc::new((0..self.chunk.rows).map(met).collect::<Int64Array>()) as ArrayRef))
+    }
+
+    fn pick(self, column: &ArrayRef) -> Result<ArrayRef> {
         Ok(match self.picked {
             Some(picked) => take(column, picked, None)?,
             None => column.clone(),
@@ -73,6 +82,8 @@ struct Node {
 enum Step {
     Column(usize),
     Constant(ArrayRef),
+    /// The one that each row met.
+    Watermark,
     /// Needs all its operands on all rows.
     Kernel {
         kernel: Box<dyn Kernel>,
@@ -88,12 +99,16 @@ enum Step {
 
 impl Node {
     fn new(expr: &Expr, context: &Context) -> Result<Self> {
+        let (step, inputs) = match functions::fused(expr) {
+            Some((kernel, inputs)) => (Step::Kernel { kernel, volatile: false }, inputs),
+            None => (Step::new(expr, context)?, expr.operands()),
+        };
         let mut operands = Vec::new();
-        for operand in expr.operands() {
+        for operand in inputs {
             operands.push(Self::new(operand, context)?);
         }
         let guarded = expr.can_fail_itself() || is_costly(expr) || operands.iter().any(|operand| operand.guarded);
-        Ok(Self { step: Step::new(expr, context)?, operands, data_type: expr.ty.arrow(), guarded })
+        Ok(Self { step, operands, data_type: expr.ty.arrow(), guarded })
     }
 
     fn evaluate(&mut self, rows: Rows) -> Result<Operand> {
@@ -111,6 +126,7 @@ impl Node {
                 });
             }
             Step::Column(index) => rows.column(*index),
+            Step::Watermark => rows.watermarks(),
             Step::Junction { decisive } => choice::junction(&mut self.operands, *decisive, rows),
             Step::Case => choice::case(&mut self.operands, &self.data_type, rows),
             Step::Coalesce => choice::coalesce(&mut self.operands, &self.data_type, rows),
@@ -121,7 +137,7 @@ impl Node {
 
 fn is_costly(expr: &Expr) -> bool {
     match &expr.kind {
-        ExprKind::Call { .. } => true,
+        ExprKind::Call { .. } | ExprKind::Apply { .. } => true,
         ExprKind::Cast { input, .. } => expr.ty.layout() == Layout::Text || input.ty.layout() == Layout::Text,
         _ => false,
     }
@@ -166,6 +182,8 @@ impl Step {
             &ExprKind::WindowStart { size, offset, .. } => {
                 unary(move |array| Ok(time::window_start(array, size, offset)))
             }
+            ExprKind::Apply { function, .. } => functions::evaluating(&function.body, context)?,
+            ExprKind::Call { .. } if expr.is_current_watermark() => return Ok(Self::Watermark),
             ExprKind::Call { function, arguments } => functions::kernel(function, arguments, &expr.ty, context)?,
         };
         Ok(Self::Kernel { kernel, volatile: expr.is_volatile_itself() })

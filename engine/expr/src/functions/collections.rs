@@ -1,18 +1,17 @@
 //! Building arrays, maps and rows, and looking into them.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array, make_comparator};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{SortOptions, interleave, take};
-use arrow::datatypes::{Field as ArrowField, Int32Type};
+use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::{SortOptions, interleave};
+use arrow::datatypes::Int32Type;
 
 use super::Operand;
 use super::declare::Parameter::Any;
 use super::declare::{Call, Function, function};
-use super::operand::{map_booleans, map_numbers};
+use super::lists::{Lists, into_maps, pick, unify};
+use super::operand::map_numbers;
 use super::prepared::literal_text;
-use crate::{Expr, Field, Layout, Result, Type, TypeError, TypeKind, Value, build};
+use crate::{Expr, Field, Layout, Result, Type, TypeError, TypeKind, Value, arrays, build};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![
@@ -27,7 +26,9 @@ pub(super) fn functions() -> Vec<Function> {
         function("ROW(value[, ...])", &[Any], "A row, whose fields are named `EXPR$0` and so on.")
             .example("ROW(1, 'a')", "(1, a)")
             .typed(type_row)
-            .kernel(|operands, rows| row(operands.iter().map(|field| field.expanded(rows)).collect::<Result<_>>()?)),
+            .kernel(|operands, rows| {
+                Ok(arrays::row(operands.iter().map(|field| field.expanded(rows)).collect::<Result<_>>()?, None, rows))
+            }),
         function("ITEM(collection, index)", &[Any], "An array's element, counted from 1, or a map's value; else NULL.")
             .example("MAP['a', 1]['a']", "1")
             .typed(type_item)
@@ -45,48 +46,7 @@ pub(super) fn functions() -> Vec<Function> {
                 let lists = Lists::new(&operands[0]);
                 map_numbers::<Int32Type>(operands, rows, |row| Ok(Some(lists.at(row).len() as i32)))
             }),
-        function("ARRAY_CONTAINS(array, value)", &[Any], "Whether an element equals the value. NULL matches NULL.")
-            .example("ARRAY_CONTAINS(ARRAY[5, 6], 6)", "TRUE")
-            .typed(type_contains)
-            .kernel(contains),
     ]
-}
-
-pub(super) fn list(offsets: OffsetBuffer<i32>, items: ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let field = Arc::new(ArrowField::new_list_field(items.data_type().clone(), true));
-    Ok(Arc::new(ListArray::try_new(field, offsets, items, nulls)?))
-}
-
-fn row(columns: Vec<ArrayRef>) -> Result<ArrayRef> {
-    let field = |(at, column): (usize, &ArrayRef)| ArrowField::new(format!("f{at}"), column.data_type().clone(), true);
-    Ok(Arc::new(StructArray::try_new(columns.iter().enumerate().map(field).collect(), columns, None)?))
-}
-
-/// The lists of an operand, as ranges of one array of items.
-struct Lists<'a> {
-    operand: &'a Operand,
-    array: &'a ListArray,
-}
-
-impl<'a> Lists<'a> {
-    fn new(operand: &'a Operand) -> Self {
-        Self { operand, array: operand.array.as_list() }
-    }
-
-    fn at(&self, row: usize) -> std::ops::Range<usize> {
-        let (offsets, index) = (self.array.value_offsets(), self.operand.index(row));
-        offsets[index] as usize..offsets[index + 1] as usize
-    }
-}
-
-/// Converts every `step`th argument from `first` on to their common type.
-fn unify(call: &mut Call, first: usize, step: usize) -> Result<Type, TypeError> {
-    let types: Vec<_> = call.arguments.iter().skip(first).step_by(step).map(|argument| argument.ty.clone()).collect();
-    let common = build::common_type(&types)?;
-    for argument in call.arguments.iter_mut().skip(first).step_by(step) {
-        *argument = build::coerce(argument.clone(), &common)?;
-    }
-    Ok(common)
 }
 
 fn type_array(mut call: Call) -> Result<Expr, TypeError> {
@@ -117,24 +77,14 @@ fn weave(operands: &[&Operand], rows: usize) -> Result<ArrayRef> {
 
 fn array(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let offsets = OffsetBuffer::from_repeated_length(operands.len(), rows);
-    list(offsets, weave(&operands.iter().collect::<Vec<_>>(), rows)?, None)
+    Ok(arrays::list(offsets, weave(&operands.iter().collect::<Vec<_>>(), rows)?, None))
 }
 
 fn map(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let every_other = |first| weave(&operands.iter().skip(first).step_by(2).collect::<Vec<_>>(), rows);
-    let (keys, values, width) = (every_other(0)?, every_other(1)?, operands.len() / 2);
-    let compare = make_comparator(&keys, &keys, SortOptions::default())?;
-    let (mut kept, mut lengths, mut entries) = (Vec::new(), Vec::with_capacity(rows), Vec::with_capacity(width));
-    for start in (0..rows).map(|row| row * width) {
-        entries.clear();
-        entries.extend(start..start + width);
-        entries.sort_unstable_by(|a, b| compare(*a, *b).then(b.cmp(a)));
-        entries.dedup_by(|a, b| compare(*a, *b).is_eq());
-        entries.sort_unstable();
-        kept.extend(entries.iter().map(|entry| *entry as u32));
-        lengths.push(entries.len());
-    }
-    list(OffsetBuffer::from_lengths(lengths), take(&row(vec![keys, values])?, &UInt32Array::from(kept), None)?, None)
+    let width = operands.len() / 2;
+    let entries = arrays::row(vec![every_other(0)?, every_other(1)?], None, rows * width);
+    into_maps(arrays::list(OffsetBuffer::from_repeated_length(width, rows), entries, None))
 }
 
 fn type_item(call: Call) -> Result<Expr, TypeError> {
@@ -163,46 +113,16 @@ fn array_index(index: Expr) -> Result<Expr, TypeError> {
     build::cast(index, TypeKind::BigInt)
 }
 
-/// For each row, the item at the place that `find` gives.
-fn pick(
-    items: &ArrayRef,
-    operands: &[Operand],
-    rows: usize,
-    find: impl Fn(usize) -> Option<usize>,
-) -> Result<ArrayRef> {
-    if items.is_empty() {
-        return Ok(arrow::array::new_null_array(items.data_type(), rows));
-    }
-    let places = map_numbers::<Int32Type>(operands, rows, |row| Ok(find(row).map(|place| place as i32)))?;
-    Ok(take(items, &places, None)?)
-}
-
 fn element(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (lists, indexes) = (Lists::new(&operands[0]), operands[1].integers());
     let find = |row| lists.at(row).nth(usize::try_from(indexes.at(row)).ok()?.checked_sub(1)?);
-    pick(lists.array.values(), operands, rows, find)
+    pick(lists.items(), operands, rows, |row| Ok(find(row)))
 }
 
 fn value_of_key(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (maps, wanted) = (Lists::new(&operands[0]), &operands[1]);
-    let entries = maps.array.values().as_struct();
+    let entries = maps.items().as_struct();
     let compare = make_comparator(entries.column(0), &wanted.array, SortOptions::default())?;
     let find = |row| maps.at(row).rfind(|entry| compare(*entry, wanted.index(row)).is_eq());
-    pick(entries.column(1), operands, rows, find)
-}
-
-fn type_contains(call: Call) -> Result<Expr, TypeError> {
-    let TypeKind::Array(element) = &call.arguments[0].ty.kind else { return Err(call.wrong(0, "an ARRAY")) };
-    let common = build::common_type(&[(**element).clone(), call.arguments[1].ty.clone()])?;
-    let (name, nullable) = (call.name, call.arguments[0].ty.nullable);
-    let [array, value] = call.into_arguments()?;
-    let array = build::coerce(array, &Type { kind: TypeKind::Array(Box::new(common.clone())), nullable })?;
-    let arguments = vec![array, build::coerce(value, &common)?];
-    Ok(Call { name, arguments }.with_type(Type { kind: TypeKind::Boolean, nullable }))
-}
-
-fn contains(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (lists, wanted) = (Lists::new(&operands[0]), &operands[1]);
-    let compare = make_comparator(lists.array.values(), &wanted.array, SortOptions::default())?;
-    map_booleans(&operands[..1], rows, |row| Ok(lists.at(row).any(|item| compare(item, wanted.index(row)).is_eq())))
+    pick(entries.column(1), operands, rows, |row| Ok(find(row)))
 }

@@ -1,6 +1,6 @@
 //! Functions that choose between values.
 
-use super::declare::Parameter::{Any, Boolean};
+use super::declare::Parameter::{Any, Boolean, Integer};
 use super::declare::{Call, Function, function};
 use crate::{CompareOp, Expr, Layout, Result, TypeError, TypeKind, Value, build};
 
@@ -33,7 +33,19 @@ pub(super) fn functions() -> Vec<Function> {
             }),
         extreme("GREATEST(value[, ...])", "The largest value.", CompareOp::Greater).example("GREATEST(1, 3, 2)", "3"),
         extreme("LEAST(value[, ...])", "The smallest value.", CompareOp::Less).example("LEAST('b', 'a')", "a"),
-        function("TYPEOF(value)", &[Any], "The type of a value, as text.")
+        function("ELT(index, value[, ...])", &[Integer, Any], "The value at that place, counted from 1; else NULL.")
+            .example("ELT(2, 'one', 'two')", "two")
+            .expands(|arguments| {
+                let branch = |(value, place): (&Expr, i64)| {
+                    let place = Expr::literal(Value::Int(place), TypeKind::BigInt);
+                    Ok((build::compare(CompareOp::Equal, arguments[0].clone(), place)?, value.clone()))
+                };
+                build::case(arguments[1..].iter().zip(1..).map(branch).collect::<Result<_, TypeError>>()?, None)
+            }),
+        function("CURRENT_DATABASE()", &[], "The name of the database in use.")
+            .example("CURRENT_DATABASE()", "default_database")
+            .typed(|_| Ok(Expr::literal(Value::Text("default_database".into()), TypeKind::STRING))),
+        function("TYPEOF(value[, in_full])", &[Any, Boolean], "The type of a value, as text. It is always in full.")
             .example("TYPEOF(1.50)", "DECIMAL(3, 2) NOT NULL")
             .typed(|call: Call| Ok(Expr::literal(Value::Text(call.arguments[0].ty.to_string()), TypeKind::STRING))),
     ]

@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use arrow::array::ArrayRef;
 
-use super::operand::with_operands;
+use super::operand::evaluating;
 use super::{Kernel, Operand};
-use crate::{Chunk, Context, Evaluator, Expr, ExprKind, Fault, Result, Type, TypeError, TypeKind, Value, build};
+use crate::{Context, Expr, ExprKind, Fault, Layout, Result, Type, TypeError, TypeKind, Value, build};
 
 type Typing = dyn Fn(Call) -> Result<Expr, TypeError> + Send + Sync;
 type Prepare = dyn Fn(&Site) -> Result<Box<dyn Kernel>> + Send + Sync;
@@ -16,7 +16,7 @@ pub(super) struct Function {
     pub usage: &'static str,
     pub aliases: &'static [&'static str],
     pub summary: &'static str,
-    /// A call in SQL and its result.
+    /// A call in SQL and its result; empty if the function needs a table.
     pub example: (&'static str, &'static str),
     parameters: &'static [Parameter],
     typing: Box<Typing>,
@@ -32,6 +32,8 @@ pub(super) enum Parameter {
     Any,
     Boolean,
     Text,
+    /// Bytes, or a string as its UTF-8.
+    Bytes,
     /// Any integer, as a BIGINT.
     Integer,
     /// Any number, as a DOUBLE.
@@ -127,11 +129,7 @@ impl Function {
         })
         .prepared(move |site| {
             let expansion = over_operands(site.arguments).map_err(|error| Fault::internal(error.message))?;
-            let mut evaluator = Evaluator::new(&expansion, site.context)?;
-            with_operands(move |operands, rows| {
-                let columns = operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<_>>()?;
-                evaluator.evaluate(&Chunk::new(columns, rows))
-            })
+            evaluating(&expansion, site.context)
         })
     }
 
@@ -201,6 +199,8 @@ impl Parameter {
             Self::Text if null => Ok(TypeKind::STRING),
             Self::Text if given.is_text() => Ok(given.clone()),
             Self::Text => Err("a string"),
+            Self::Bytes if null || matches!(given.layout(), Layout::Text | Layout::Bytes) => Ok(TypeKind::BYTES),
+            Self::Bytes => Err("a string or bytes"),
             Self::Integer if null || given.is_integer() => Ok(TypeKind::BigInt),
             Self::Integer => Err("an integer"),
             Self::Real if null || given.is_numeric() => Ok(TypeKind::Double),

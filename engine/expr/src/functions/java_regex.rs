@@ -6,11 +6,22 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+use super::regex_shortcut::Shortcut;
 use crate::{Fault, Result};
 
 pub(super) const MAX_BACKTRACKS: usize = 10_000_000;
 
-pub(super) enum JavaRegex {
+pub(super) struct JavaRegex {
+    engine: Engine,
+    /// For text that ends a line, if the pattern has a `$`, which also matches before that line's end.
+    for_lines: Option<Engine>,
+    shortcut: Option<Shortcut>,
+}
+
+/// A match, and one of its groups if that took part.
+type Found = (Range<usize>, Option<Range<usize>>);
+
+enum Engine {
     Linear(regex::Regex, regex::CaptureLocations),
     Backtracking(Box<fancy_regex::Regex>),
 }
@@ -21,9 +32,92 @@ pub(super) fn bad_pattern(pattern: &str, reason: impl Display) -> Fault {
     Fault::input(format!("bad pattern '{pattern}': {reason}"))
 }
 
+fn ends_line(text: &str) -> bool {
+    matches!(text.as_bytes().last(), Some(b'\n' | b'\r'))
+}
+
 impl JavaRegex {
     pub fn new(pattern: &str) -> Result<Self> {
-        let Translation { regex, possessive } = translate(pattern);
+        let (plain, for_lines) = (translate(pattern, "$"), translate(pattern, r"(?:$|(?=(?:\r\n|\n|\r)\z))"));
+        let differs = for_lines.regex != plain.regex;
+        let engine = Engine::new(pattern, plain)?;
+        Ok(Self { engine, for_lines: differs.then(|| Engine::new(pattern, for_lines).ok()).flatten(), shortcut: None })
+    }
+
+    /// One that is slower to make, and quicker at [`JavaRegex::first`].
+    pub fn for_extraction(pattern: &str) -> Result<Self> {
+        let class = |written: &str| {
+            let engine = Engine::new(written, translate(written, "$")).ok()?;
+            let has = |byte: usize| engine.is_match(char::from(byte as u8).encode_utf8(&mut [0; 4])) == Ok(true);
+            Some(std::array::from_fn(has))
+        };
+        let regex = Self::new(pattern)?;
+        let is_linear = matches!(regex.engine, Engine::Linear(..));
+        Ok(Self { shortcut: is_linear.then(|| Shortcut::new(pattern, &class)).flatten(), ..regex })
+    }
+
+    fn engine_for(&mut self, text: &str) -> &mut Engine {
+        self.for_lines.as_mut().filter(|_| ends_line(text)).unwrap_or(&mut self.engine)
+    }
+
+    /// The number of groups, of which the first is the whole match.
+    pub fn groups(&self) -> usize {
+        match &self.engine {
+            Engine::Linear(regex, _) => regex.captures_len(),
+            Engine::Backtracking(regex) => regex.captures_len(),
+        }
+    }
+
+    pub fn is_match(&mut self, text: &str) -> Result<bool> {
+        self.engine_for(text).is_match(text)
+    }
+
+    /// A group of the first match.
+    #[inline]
+    pub fn first(&mut self, text: &str, group: usize) -> Result<Option<Range<usize>>> {
+        if let (Some(shortcut), Engine::Linear(regex, _)) = (&self.shortcut, &self.engine)
+            && text.is_ascii()
+            && !ends_line(text)
+            && let Ok(found) = shortcut.first(text.as_bytes(), group, || Some(regex.find(text)?.start()))
+        {
+            return Ok(found);
+        }
+        Ok(self.engine_for(text).search(text, 0, group)?.and_then(|(_, group)| group))
+    }
+
+    /// Calls `each` with every match and its group.
+    pub fn for_matches(
+        &mut self,
+        text: &str,
+        group: usize,
+        mut each: impl FnMut(Range<usize>, Option<Range<usize>>) -> Result<()>,
+    ) -> Result<()> {
+        let (engine, mut from) = (self.engine_for(text), 0);
+        while let Some((found, part)) = engine.search(text, from, group)? {
+            // As in Java, an empty match may follow another match, but not itself.
+            from = if found.is_empty() { after_character(text, found.end) } else { found.end };
+            each(found, part)?;
+        }
+        Ok(())
+    }
+
+    /// What comes before the first match and, if there is one, after it. An empty match at the start is none.
+    pub fn split_once<'a>(&mut self, text: &'a str) -> Result<(&'a str, Option<&'a str>)> {
+        let engine = self.engine_for(text);
+        let found = match engine.search(text, 0, 0)? {
+            Some((found, _)) if found.end == 0 => engine.search(text, after_character(text, 0), 0)?,
+            found => found,
+        };
+        Ok(found.map_or((text, None), |(found, _)| (&text[..found.start], Some(&text[found.end..]))))
+    }
+}
+
+fn after_character(text: &str, at: usize) -> usize {
+    at + text[at..].chars().next().map_or(1, char::len_utf8)
+}
+
+impl Engine {
+    fn new(pattern: &str, Translation { regex, possessive }: Translation) -> Result<Self> {
         if !possessive && let Ok(linear) = regex::Regex::new(&regex) {
             let groups = linear.capture_locations();
             return Ok(Self::Linear(linear, groups));
@@ -36,7 +130,7 @@ impl JavaRegex {
         }
     }
 
-    pub fn is_match(&self, text: &str) -> Result<bool> {
+    fn is_match(&self, text: &str) -> Result<bool> {
         match self {
             Self::Linear(regex, _) => Ok(regex.is_match(text)),
             Self::Backtracking(regex) => regex.is_match(text).map_err(gave_up),
@@ -44,27 +138,24 @@ impl JavaRegex {
     }
 
     /// The first match that starts at or after byte `from`.
-    pub fn find(&self, text: &str, from: usize) -> Result<Option<Range<usize>>> {
+    fn search(&mut self, text: &str, from: usize, group: usize) -> Result<Option<Found>> {
+        let whole = |found: Range<usize>| (found.clone(), Some(found));
         Ok(match self {
             _ if from > text.len() => None,
-            Self::Linear(regex, _) => regex.find_at(text, from).map(|found| found.range()),
-            Self::Backtracking(regex) => regex.find_from_pos(text, from).map_err(gave_up)?.map(|found| found.range()),
-        })
-    }
-
-    /// A group of the first match.
-    pub fn group(&mut self, text: &str, group: usize) -> Result<Option<Range<usize>>> {
-        match self {
-            _ if group == 0 => self.find(text, 0),
+            Self::Linear(regex, _) if group == 0 => regex.find_at(text, from).map(|found| whole(found.range())),
             Self::Linear(regex, groups) => {
-                let found = regex.captures_read(groups, text).and_then(|_| groups.get(group));
-                Ok(found.map(|(start, end)| start..end))
+                let found = regex.captures_read_at(groups, text, from);
+                found.map(|found| (found.range(), groups.get(group).map(|(start, end)| start..end)))
             }
-            Self::Backtracking(regex) if group >= regex.captures_len() => Ok(None),
+            Self::Backtracking(regex) if group == 0 => {
+                regex.find_from_pos(text, from).map_err(gave_up)?.map(|found| whole(found.range()))
+            }
+            Self::Backtracking(regex) if group >= regex.captures_len() => None,
             Self::Backtracking(regex) => {
-                Ok(regex.captures(text).map_err(gave_up)?.and_then(|groups| Some(groups.get(group)?.range())))
+                let groups = regex.captures_from_pos(text, from).map_err(gave_up)?;
+                groups.and_then(|all| Some((all.get(0)?.range(), all.get(group).map(|part| part.range()))))
             }
-        }
+        })
     }
 }
 
@@ -106,15 +197,19 @@ const ESCAPES: [(&str, &str); 23] = [
     ("p{Space}", r"[ \t-\r]"),
 ];
 
-fn translate(pattern: &str) -> Translation {
+/// `end` is what a `$` becomes.
+fn translate(pattern: &str, end: &str) -> Translation {
     // With `R`, a dot stops at a carriage return too, as Java's does.
     let mut translation = Translation { regex: "(?R)".to_owned(), possessive: false };
-    let (mut rest, mut after_quantifier) = (pattern, false);
+    let (mut rest, mut after_quantifier, mut classes) = (pattern, false, 0_usize);
     while let Some(letter) = rest.chars().next() {
         rest = &rest[letter.len_utf8()..];
         if letter == '\\' {
             rest = translate_escape(rest, &mut translation.regex);
+        } else if letter == '$' && classes == 0 {
+            translation.regex.push_str(end);
         } else {
+            classes = (classes + usize::from(letter == '[')).saturating_sub(usize::from(letter == ']'));
             translation.possessive |= after_quantifier && letter == '+';
             translation.regex.push(letter);
         }

@@ -105,7 +105,8 @@ fn absolute(arguments: &[Expr]) -> Result<Expr, TypeError> {
 
 fn sign(arguments: &[Expr]) -> Result<Expr, TypeError> {
     let x = &arguments[0];
-    let branch = |op, sign| Ok((build::compare(op, x.clone(), in_type_of(x, 0)?)?, in_type_of(x, sign)?));
+    let branch =
+        |op, sign| Ok::<_, TypeError>((build::compare(op, x.clone(), in_type_of(x, 0)?)?, in_type_of(x, sign)?));
     build::case(vec![branch(CompareOp::Greater, 1)?, branch(CompareOp::Less, -1)?], Some(x.clone()))
 }
 

@@ -1,17 +1,27 @@
 //! The registry of scalar functions. Each family declares, side by side, a function's signature,
 //! its documentation and its vector kernel.
 
+mod array_functions;
+mod classes;
 mod collections;
 mod conditional;
 mod declare;
+mod digests;
+mod encodings;
 mod java_regex;
+mod json;
+mod lists;
+mod maps;
 mod math;
 mod months;
 mod operand;
 mod output;
 mod patterns;
 mod prepared;
+mod printf;
 mod reference;
+mod regex_shortcut;
+mod regexes;
 mod rounding;
 mod strings;
 mod substrings;
@@ -21,6 +31,7 @@ mod time_fields;
 mod time_pattern;
 mod time_text;
 mod time_units;
+mod urls;
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -29,7 +40,9 @@ use arrow::array::ArrayRef;
 
 pub use self::declare::arity;
 use self::declare::{Function, Site};
+pub(crate) use self::operand::evaluating;
 pub use self::reference::{examples, reference};
+pub(crate) use self::strings::fused;
 use crate::spelling::nearest;
 use crate::{Context, Expr, Fault, Result, Type, TypeError};
 
@@ -55,18 +68,28 @@ impl<F: FnMut(&[Operand], usize) -> Result<ArrayRef> + Send> Kernel for F {
 /// Each family under its heading in the manual.
 static FAMILIES: LazyLock<Vec<(&str, Vec<Function>)>> = LazyLock::new(|| {
     vec![
-        ("Strings", strings::functions()),
+        ("Strings", joined([strings::functions(), printf::functions(), classes::functions()])),
         ("Parts of strings", substrings::functions()),
-        ("Matching", patterns::functions()),
+        ("Matching", joined([patterns::functions(), regexes::functions()])),
+        ("Encodings", encodings::functions()),
+        ("Hashes and identifiers", digests::functions()),
+        ("URLs and addresses", urls::functions()),
+        ("JSON", json::functions()),
         ("Mathematics", math::functions()),
         ("Rounding", rounding::functions()),
         ("Choosing", conditional::functions()),
         ("Fields of times, and the clock", time_fields::functions()),
-        ("Arithmetic on times", time_units::functions().into_iter().chain(months::functions()).collect()),
+        ("Arithmetic on times", joined([time_units::functions(), months::functions()])),
         ("Times as text and numbers", time_text::functions()),
         ("Collections", collections::functions()),
+        ("Arrays", array_functions::functions()),
+        ("Maps", maps::functions()),
     ]
 });
+
+fn joined<const N: usize>(families: [Vec<Function>; N]) -> Vec<Function> {
+    families.into_iter().flatten().collect()
+}
 
 static BY_NAME: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
     let functions = FAMILIES.iter().flat_map(|(_, functions)| functions);

@@ -4,14 +4,14 @@
 
 use std::sync::Arc;
 
+use arrow::array::BooleanBufferBuilder;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringViewArray, UInt32Array};
-use arrow::array::{BooleanBufferBuilder, NullBufferBuilder};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, Int64Type};
 
 use super::{Kernel, Operand};
-use crate::Result;
+use crate::{Chunk, Context, Evaluator, Expr, Result};
 
 /// The strings of an operand.
 #[derive(Clone, Copy)]
@@ -73,6 +73,14 @@ impl Operand {
         self.numbers::<Int64Type>()
     }
 
+    pub(super) fn bytes(&self, row: usize) -> &[u8] {
+        self.array.as_binary_view().value(self.index(row))
+    }
+
+    pub(super) fn truth(&self, row: usize) -> bool {
+        self.array.as_boolean().value(self.index(row))
+    }
+
     /// The operand with a value for each row.
     pub(super) fn expanded(&self, rows: usize) -> Result<ArrayRef> {
         if !self.constant {
@@ -87,6 +95,15 @@ pub(super) fn with_operands(
     kernel: impl FnMut(&[Operand], usize) -> Result<ArrayRef> + Send + 'static,
 ) -> Result<Box<dyn Kernel>> {
     Ok(Box::new(kernel))
+}
+
+/// A kernel that evaluates an expression whose columns are the operands.
+pub(crate) fn evaluating(expr: &Expr, context: &Context) -> Result<Box<dyn Kernel>> {
+    let mut evaluator = Evaluator::new(expr, context)?;
+    with_operands(move |operands, rows| {
+        let columns = operands.iter().map(|operand| operand.expanded(rows)).collect::<Result<_>>()?;
+        evaluator.evaluate(&Chunk::new(columns, rows))
+    })
 }
 
 /// The rows in which no operand is NULL; absent if that is all of them.
@@ -109,11 +126,16 @@ pub(super) fn for_rows(
     mut each: impl FnMut(usize, bool) -> Result<bool>,
 ) -> Result<Option<NullBuffer>> {
     let valid = valid_rows(operands, rows);
-    let mut nulls = NullBufferBuilder::new(rows);
-    for row in 0..rows {
-        nulls.append(each(row, valid.as_ref().is_none_or(|valid| valid.is_valid(row)))?);
+    let mut words = Vec::with_capacity(rows.div_ceil(64));
+    for first in (0..rows).step_by(64) {
+        let mut word = 0_u64;
+        for row in first..rows.min(first + 64) {
+            word |= u64::from(each(row, valid.as_ref().is_none_or(|valid| valid.is_valid(row)))?) << (row - first);
+        }
+        words.push(word.to_le());
     }
-    Ok(nulls.finish())
+    let nulls = NullBuffer::new(BooleanBuffer::new(Buffer::from_vec(words), 0, rows));
+    Ok((nulls.null_count() > 0).then_some(nulls))
 }
 
 pub(super) fn map_numbers<T: ArrowPrimitiveType>(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray, make_view};
+use arrow::array::{ArrayRef, BinaryViewBuilder, ByteView, MAX_INLINE_VIEW_LEN, StringViewArray, make_view};
 use arrow::buffer::{Buffer, NullBuffer};
 
 use super::Operand;
@@ -22,6 +22,15 @@ pub(super) fn check_length(function: &str, bytes: usize) -> Result<()> {
     }
     Err(Fault::input(format!("the result of {function} would be longer than {} MiB", MAX_TEXT_BYTES >> 20))
         .advise("check its arguments"))
+}
+
+#[inline]
+fn check_batch(bytes: usize) -> Result<()> {
+    if bytes <= MAX_BATCH_BYTES {
+        return Ok(());
+    }
+    let message = format!("a function made more than {} GiB of text from one batch", MAX_BATCH_BYTES >> 30);
+    Err(Fault::input(message).advise("make shorter strings, or smaller batches"))
 }
 
 /// Parts of an operand's strings, which share its buffers.
@@ -79,14 +88,25 @@ impl Written {
     pub fn push(&mut self, text: &str) -> Result<()> {
         let offset = self.bytes.len();
         if text.len() > MAX_INLINE_VIEW_LEN as usize {
-            if offset + text.len() > MAX_BATCH_BYTES {
-                let message = format!("a function made more than {} GiB of text from one batch", MAX_BATCH_BYTES >> 30);
-                return Err(Fault::input(message).advise("make shorter strings, or smaller batches"));
-            }
+            check_batch(offset + text.len())?;
             self.bytes.extend_from_slice(text.as_bytes());
         }
         self.views.push(make_view(text.as_bytes(), 0, offset as u32));
         Ok(())
+    }
+
+    /// Adds a short string of ASCII with the case of some letters changed, if the view holds such a string.
+    /// The 26 letters start at `first`.
+    #[inline]
+    pub fn push_recased(&mut self, view: u128, first: u8) -> bool {
+        const ONES: u128 = (u128::MAX / 0xFF) << 32;
+        if view as u32 > MAX_INLINE_VIEW_LEN || view & (ONES * 0x80) != 0 {
+            return false;
+        }
+        // Adding sets the high bit of each byte that reaches a bound, and no byte carries into the next.
+        let reaches = |bound: u8| view + ONES * u128::from(0x80 - bound);
+        self.views.push(view ^ ((reaches(first) & !reaches(first + 26) & (ONES * 0x80)) >> 2));
+        true
     }
 
     /// Adds the last string again, at no cost in bytes.
@@ -129,8 +149,26 @@ pub(super) fn map_texts(
     let nulls = for_rows(operands, rows, |row, valid| {
         text.clear();
         let valid = valid && write(row, &mut text)?;
-        written.push(&text)?;
+        written.push(if valid { &text } else { "" })?;
         Ok(valid)
     })?;
     Ok(written.finish(nulls))
+}
+
+/// Like [`map_texts`], for bytes.
+pub(super) fn map_bytes(
+    operands: &[Operand],
+    rows: usize,
+    mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<bool>,
+) -> Result<ArrayRef> {
+    let (mut written, mut bytes, mut total) = (BinaryViewBuilder::with_capacity(rows), Vec::new(), 0);
+    for_rows(operands, rows, |row, valid| {
+        bytes.clear();
+        let valid = valid && write(row, &mut bytes)?;
+        total += bytes.len();
+        check_batch(total)?;
+        written.append_option(valid.then_some(&bytes));
+        Ok(valid)
+    })?;
+    Ok(Arc::new(written.finish()))
 }

@@ -1,23 +1,16 @@
-//! Functions that match patterns: LIKE, SIMILAR TO and regular expressions.
+//! Functions that match patterns: LIKE and SIMILAR TO.
 
 use memchr::memmem::Finder;
 
-use super::declare::Parameter::{Integer, Text};
+use super::Kernel;
+use super::declare::Parameter::Text;
 use super::declare::{Call, Function, Site, function};
-use super::java_regex::{JavaRegex, bad_pattern};
+use super::java_regex::bad_pattern;
 use super::operand::{map_booleans, with_operands};
-use super::output::{check_length, map_parts, map_texts};
 use super::prepared::{Prepared, check_pattern, literal_text};
-use super::{Kernel, Operand};
 use crate::{Expr, Result, TypeError, TypeKind};
 
 pub(super) fn functions() -> Vec<Function> {
-    let regular = |usage, parameters, summary, kind: TypeKind| {
-        function(usage, parameters, summary).fallible().typed(move |call| {
-            check_pattern(&call, 1, JavaRegex::new)?;
-            Ok(call.with_type(kind.clone().nullable()))
-        })
-    };
     vec![
         function("LIKE(text, pattern[, escape])", &[Text], "A whole match: `%` is any characters and `_` is one.")
             .example("'50% off' LIKE '__!%%' ESCAPE '!'", "TRUE")
@@ -29,20 +22,8 @@ pub(super) fn functions() -> Vec<Function> {
             .fallible()
             .typed(|call| type_wildcards(call, similar))
             .prepared(|site| match_wildcards(site, similar)),
-        regular("REGEXP(text, regex)", &[Text], "Whether any part matches.", TypeKind::Boolean)
-            .example(r"REGEXP('gate 12', '\d+')", "TRUE")
-            .prepared(is_match),
-        regular("REGEXP_EXTRACT(text, regex[, group])", &[Text, Text, Integer], EXTRACT, TypeKind::STRING)
-            .example(r"REGEXP_EXTRACT('age=31', '(\w+)=(\d+)', 2)", "31")
-            .prepared(extract),
-        regular("REGEXP_REPLACE(text, regex, new)", &[Text], REPLACE, TypeKind::STRING)
-            .example(r"REGEXP_REPLACE('a1b22', '\d+', '#')", "a#b#")
-            .prepared(replace),
     ]
 }
-
-const EXTRACT: &str = "The first match, or a group of it; NULL if there is none.";
-const REPLACE: &str = "With every match replaced by `new`, in which `$1` has no special meaning.";
 
 enum Wildcards {
     Equal(String),
@@ -157,49 +138,5 @@ fn match_wildcards(site: &Site, compile: CompileWildcards) -> Result<Box<dyn Ker
     with_operands(move |operands, rows| {
         let (texts, patterns) = (operands[0].texts(), operands[1].texts());
         map_booleans(operands, rows, |row| Ok(prepared.require(patterns.at(row))?.matches(texts.at(row))))
-    })
-}
-
-fn is_match(site: &Site) -> Result<Box<dyn Kernel>> {
-    let mut prepared = Prepared::new(site, 1, JavaRegex::new);
-    with_operands(move |operands, rows| {
-        let (texts, patterns) = (operands[0].texts(), operands[1].texts());
-        map_booleans(operands, rows, |row| {
-            let Ok(regex) = prepared.get(patterns.at(row)) else { return Ok(false) };
-            regex.is_match(texts.at(row))
-        })
-    })
-}
-
-fn extract(site: &Site) -> Result<Box<dyn Kernel>> {
-    let mut prepared = Prepared::new(site, 1, JavaRegex::new);
-    with_operands(move |operands, rows| {
-        let (patterns, groups) = (operands[1].texts(), operands.get(2).map(Operand::integers));
-        map_parts(operands, rows, |row, text| {
-            let group = usize::try_from(groups.map_or(0, |groups| groups.at(row)));
-            let (Ok(regex), Ok(group)) = (prepared.get(patterns.at(row)), group) else { return Ok(None) };
-            Ok(regex.group(text, group)?.map(|range| &text[range]))
-        })
-    })
-}
-
-fn replace(site: &Site) -> Result<Box<dyn Kernel>> {
-    let mut prepared = Prepared::new(site, 1, JavaRegex::new);
-    with_operands(move |operands, rows| {
-        let (texts, patterns, news) = (operands[0].texts(), operands[1].texts(), operands[2].texts());
-        map_texts(operands, rows, |row, out| {
-            let Ok(regex) = prepared.get(patterns.at(row)) else { return Ok(false) };
-            let (text, new, mut copied, mut from) = (texts.at(row), news.at(row), 0, 0);
-            while let Some(found) = regex.find(text, from)? {
-                check_length("REGEXP_REPLACE", out.len() + new.len())?;
-                out.extend([&text[copied..found.start], new]);
-                copied = found.end;
-                // As in Java, an empty match may follow another match, but not itself.
-                let next = text[copied..].chars().next().map_or(1, char::len_utf8);
-                from = copied + if found.is_empty() { next } else { 0 };
-            }
-            out.push_str(&text[copied..]);
-            Ok(true)
-        })
     })
 }

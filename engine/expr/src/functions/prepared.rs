@@ -52,7 +52,7 @@ pub(super) fn literal_text(expr: &Expr) -> Option<&str> {
 /// Refuses a bad literal pattern before the job starts.
 pub(super) fn check_pattern<T>(call: &Call, at: usize, compile: impl Fn(&str) -> Result<T>) -> Result<(), TypeError> {
     match call.arguments.get(at).and_then(literal_text).map(compile) {
-        Some(Err(fault)) => Err(TypeError { message: fault.message, advice: fault.advice }),
+        Some(Err(fault)) => Err(fault.into()),
         _ => Ok(()),
     }
 }

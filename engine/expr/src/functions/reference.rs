@@ -2,6 +2,8 @@
 
 use super::FAMILIES;
 use super::java_regex::MAX_BACKTRACKS;
+use super::json::{MAX_DEPTH, MAX_VISITS};
+use super::lists::MAX_BATCH_ITEMS;
 use super::output::{MAX_BATCH_BYTES, MAX_TEXT_BYTES};
 
 const INTRODUCTION: &str = "\
@@ -10,6 +12,8 @@ const INTRODUCTION: &str = "\
 These work in SQL and in flow scripts, in any letter case. A function gives NULL if an argument is NULL, unless its
 line says otherwise. Positions count characters from 1. Parameters in brackets are optional.
 
+See also [JSON paths and clauses](sql/json.md) and [your own functions](sql/create-function.md).
+
 This page is generated. To refresh it, run `UPDATE_EXPECT=1 cargo test -p fuseline-expr reference`.
 ";
 
@@ -17,7 +21,7 @@ const PATTERNS: &str = "
 ## Patterns
 
 Regular expressions have Java's syntax, with look-around and back-references. A bad one is refused if it is written in
-the script; if it comes from a row, `REGEXP` gives FALSE and the others NULL.
+the script; if it comes from a row, `REGEXP` gives FALSE and the other `REGEXP_` functions NULL.
 
 Date patterns have Java's letters. Repeat a letter to pad a number or to get a name, and put other letters in quotes.
 
@@ -33,7 +37,11 @@ Date patterns have Java's letters. Repeat a letter to pad a number or to get a n
 
 /// Each function's example in SQL, with its result as text.
 pub fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
-    FAMILIES.iter().flat_map(|(_, functions)| functions).map(|function| function.example)
+    FAMILIES
+        .iter()
+        .flat_map(|(_, functions)| functions)
+        .map(|function| function.example)
+        .filter(|(call, _)| !call.is_empty())
 }
 
 /// The page in Markdown.
@@ -45,14 +53,18 @@ pub fn reference() -> String {
             let names: Vec<_> =
                 [function.usage].iter().chain(function.aliases).map(|name| format!("`{name}`")).collect();
             let (call, result) = function.example;
-            let cells = [names.join(", "), function.summary.to_owned(), format!("`{call}`"), format!("`{result}`")];
+            let code = |text: &str| if text.is_empty() { String::new() } else { format!("`{text}`") };
+            let cells = [names.join(", "), function.summary.to_owned(), code(call), code(result)];
             page += &format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
         }
     }
     let limits = format!(
         "\n## Limits\n\nA job that passes one of these fails and says which.\n\n| What | At most |\n| --- | --- |\n\
-         | A string made by repeating, padding or replacing | {} MiB |\n\
+         | A string made by repeating, padding, replacing, joining or formatting | {} MiB |\n\
          | The text that one call makes from one batch | {} GiB |\n\
+         | The items that one call puts into the arrays or maps of one batch | {MAX_BATCH_ITEMS} |\n\
+         | The values that a JSON path looks at in one document | {MAX_VISITS} |\n\
+         | The nesting of JSON text; a deeper one counts as not JSON, and fails nothing | {MAX_DEPTH} |\n\
          | Backtracking steps of a regular expression on one string | {MAX_BACKTRACKS} |\n",
         MAX_TEXT_BYTES >> 20,
         MAX_BATCH_BYTES >> 30,

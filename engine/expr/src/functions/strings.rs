@@ -4,13 +4,14 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Int32Type;
 use memchr::memmem;
 
-use super::Operand;
 use super::declare::Parameter::{Integer, Text};
-use super::declare::{Function, function};
-use super::operand::map_numbers;
-use super::output::{check_length, map_texts};
+use super::declare::{Call, Function, function};
+use super::operand::{for_rows, map_numbers};
+use super::output::{Written, check_length, map_texts};
+use super::prepared::literal_text;
 use super::substrings::{count, split_at};
-use crate::{Result, TypeKind};
+use super::{Kernel, Operand};
+use crate::{Expr, ExprKind, Result, TypeError, TypeKind};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![
@@ -18,7 +19,7 @@ pub(super) fn functions() -> Vec<Function> {
             .alias(&["CHARACTER_LENGTH"])
             .example("CHAR_LENGTH('héllo')", "5")
             .returns(TypeKind::Int)
-            .kernel(|operands, rows| measure(operands, rows, |text| text.chars().count() as i32)),
+            .kernel(|operands, rows| measure(operands, rows, |text| characters(text) as i32)),
         function("ASCII(text)", &[Text], "The first byte as a signed number, or 0 if there is none.")
             .example("ASCII('abc')", "97")
             .returns(TypeKind::Int)
@@ -30,10 +31,10 @@ pub(super) fn functions() -> Vec<Function> {
             .kernel(character),
         function("UPPER(text)", &[Text], "In upper case.")
             .example("UPPER('straße')", "STRASSE")
-            .kernel(|operands, rows| rewrite(operands, rows, upper)),
+            .kernel(|operands, rows| recase(operands, rows, b'a', upper)),
         function("LOWER(text)", &[Text], "In lower case.")
             .example("LOWER('ÉTÉ')", "été")
-            .kernel(|operands, rows| rewrite(operands, rows, lower)),
+            .kernel(|operands, rows| recase(operands, rows, b'A', lower)),
         function("INITCAP(text)", &[Text], "Each run of ASCII letters and digits with only its first in upper case.")
             .example("INITCAP('tea CUP')", "Tea Cup")
             .kernel(|operands, rows| rewrite(operands, rows, capitalise)),
@@ -45,10 +46,7 @@ pub(super) fn functions() -> Vec<Function> {
             .kernel(concat),
         function("CONCAT_WS(separator, text[, ...])", &[Text], "The strings that are not NULL, joined by a separator.")
             .example("CONCAT_WS('-', 'a', NULL, 'b')", "a-b")
-            .typed(|call| {
-                let nullable = call.arguments[0].ty.nullable;
-                Ok(call.with_type(TypeKind::STRING.nullable().with_nullable(nullable)))
-            })
+            .typed(null_with_first)
             .kernel(concat_separated),
         function("REPEAT(text, times)", &[Text, Integer], "The string several times over.")
             .example("REPEAT('ab', 3)", "ababab")
@@ -58,6 +56,11 @@ pub(super) fn functions() -> Vec<Function> {
             .example("REPLACE('a.b.c', '.', '/')", "a/b/c")
             .fallible()
             .kernel(replace),
+        function("TRANSLATE(text, old, new)", &[Text], TRANSLATE)
+            .alias(&["TRANSLATE3"])
+            .example("TRANSLATE('a-b.c', '-.', '_')", "a_bc")
+            .typed(null_with_first)
+            .kernel(translate),
         function("OVERLAY(text, new, from[, length])", &[Text, Text, Integer], OVERLAY)
             .example("OVERLAY('abcdef' PLACING 'X' FROM 2 FOR 3)", "aXef")
             .kernel(overlay),
@@ -74,7 +77,14 @@ pub(super) fn functions() -> Vec<Function> {
     ]
 }
 
+const TRANSLATE: &str =
+    "With each character of `old` replaced by its match in `new`, or removed. NULL for these is empty.";
 const OVERLAY: &str = "With `length` characters replaced by `new`; by default, as many as `new` has.";
+
+fn null_with_first(call: Call) -> Result<Expr, TypeError> {
+    let nullable = call.arguments[0].ty.nullable;
+    Ok(call.with_type(TypeKind::STRING.nullable().with_nullable(nullable)))
+}
 
 fn measure(operands: &[Operand], rows: usize, measure: impl Fn(&str) -> i32) -> Result<ArrayRef> {
     let texts = operands[0].texts();
@@ -85,6 +95,70 @@ fn rewrite(operands: &[Operand], rows: usize, write: impl Fn(&str, &mut String))
     let texts = operands[0].texts();
     map_texts(operands, rows, |row, out| {
         write(texts.at(row), out);
+        Ok(true)
+    })
+}
+
+#[inline]
+fn characters(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.chars().count() }
+}
+
+/// One kernel, and its operands, for `CHAR_LENGTH(REPLACE(text, 'old', 'new'))`. That is how SQL
+/// counts occurrences, and it needs no new string.
+pub(crate) fn fused(expr: &Expr) -> Option<(Box<dyn Kernel>, Vec<&Expr>)> {
+    let ExprKind::Call { function: outer, arguments } = &expr.kind else { return None };
+    let ExprKind::Call { function: inner, arguments } = &arguments.first()?.kind else { return None };
+    let ("CHAR_LENGTH", "REPLACE", [text, old, new]) = (outer.as_str(), inner.as_str(), &arguments[..]) else {
+        return None;
+    };
+    let (old, new) = (literal_text(old).filter(|old| !old.is_empty())?, literal_text(new)?);
+    // A longer replacement may pass the limit on strings, which is for REPLACE to report.
+    let lost = characters(old).checked_sub(characters(new))?;
+    let finder = memmem::Finder::new(old).into_owned();
+    let kernel = move |operands: &[Operand], rows: usize| {
+        measure(operands, rows, |text| {
+            let found = match finder.needle() {
+                [byte] => memchr::memchr_iter(*byte, text.as_bytes()).count(),
+                _ => finder.find_iter(text.as_bytes()).count(),
+            };
+            (characters(text) - found * lost) as i32
+        })
+    };
+    Some((Box::new(kernel), vec![text]))
+}
+
+/// Changes the case of letters. Those of ASCII that change start at `first`.
+fn recase(operands: &[Operand], rows: usize, first: u8, write: fn(&str, &mut String)) -> Result<ArrayRef> {
+    let (texts, mut written, mut text) = (operands[0].texts(), Written::new(rows), String::new());
+    let nulls = for_rows(operands, rows, |row, valid| {
+        if !valid {
+            written.repeat_last();
+        } else if !written.push_recased(texts.view(row), first) {
+            text.clear();
+            write(texts.at(row), &mut text);
+            written.push(&text)?;
+        }
+        Ok(valid)
+    })?;
+    Ok(written.finish(nulls))
+}
+
+fn translate(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (texts, mut table) = (operands[0].texts(), Vec::new());
+    let mut tabled = None;
+    map_texts(&operands[..1], rows, |row, out| {
+        let [old, new] =
+            [1, 2].map(|at| operands[at].texts()).map(|all| if all.is_valid(row) { all.at(row) } else { "" });
+        if tabled.replace((old, new)) != Some((old, new)) {
+            table.clear();
+            table.extend(old.chars().zip(new.chars().map(Some).chain(std::iter::repeat(None))));
+            table.sort_by_key(|(old, _)| *old);
+            table.dedup_by_key(|(old, _)| *old);
+        }
+        let replaced =
+            |letter| table.binary_search_by_key(&letter, |(old, _)| *old).map_or(Some(letter), |at| table[at].1);
+        out.extend(texts.at(row).chars().filter_map(replaced));
         Ok(true)
     })
 }

@@ -9,8 +9,8 @@ use super::declare::Parameter::{Any, Integer, Text};
 use super::declare::{Call, Function, function};
 use super::operand::{for_rows, map_booleans, map_numbers};
 use super::output::{Parts, map_parts};
-use super::{Operand, bind, collections};
-use crate::{Expr, Result, TypeError, TypeKind, build};
+use super::{Operand, bind};
+use crate::{Expr, Result, TypeError, TypeKind, arrays, build};
 
 pub(super) fn functions() -> Vec<Function> {
     let trim = |usage, summary| function(usage, &[Text], summary).typed(with_spaces);
@@ -166,7 +166,7 @@ fn split(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
         lengths.push(parts.count() - before);
         pushed.map(|()| valid)
     })?;
-    collections::list(OffsetBuffer::from_lengths(lengths), parts.finish(None), nulls)
+    Ok(arrays::list(OffsetBuffer::from_lengths(lengths), parts.finish(None), nulls))
 }
 
 /// The separator may be given by its character code.
@@ -181,11 +181,35 @@ fn type_split_index(mut call: Call) -> Result<Expr, TypeError> {
     Ok(call.with_type(TypeKind::STRING.nullable()))
 }
 
+/// Looks at eight bytes at a time, as parts are mostly too short for a call of `memchr` each.
+#[inline]
+fn nth_part(text: &str, separator: u8, index: usize) -> Option<&str> {
+    const ONES: u64 = u64::MAX / 0xFF;
+    let (words, tail) = text.as_bytes().as_chunks::<8>();
+    let last = || tail.iter().rfold(u64::MAX, |word, byte| word << 8 | u64::from(*byte));
+    let (mut start, mut passed) = (0, 0);
+    for at in 0..=words.len() {
+        let others = words.get(at).map_or_else(last, |word| u64::from_le_bytes(*word)) ^ (ONES * u64::from(separator));
+        let mut found = !(((others & (ONES * 0x7F)) + ONES * 0x7F) | others) & (ONES * 0x80);
+        while found != 0 {
+            let end = 8 * at + found.trailing_zeros() as usize / 8;
+            if passed == index {
+                return Some(&text[start..end]);
+            }
+            (start, passed, found) = (end + 1, passed + 1, found & (found - 1));
+        }
+    }
+    (passed == index && !text.is_empty()).then(|| &text[start..])
+}
+
 fn split_index(operands: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (separators, indexes) = (operands[1].texts(), operands[2].integers());
     map_parts(operands, rows, |row, text| {
         let Ok(mut remaining) = usize::try_from(indexes.at(row)) else { return Ok(None) };
         let separator = separators.at(row);
+        if let [byte] = separator.as_bytes() {
+            return Ok(nth_part(text, *byte, remaining));
+        }
         if separator.is_empty() {
             return Ok(text.split(char::is_whitespace).nth(remaining).filter(|_| !text.is_empty()));
         }

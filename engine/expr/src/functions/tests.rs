@@ -87,6 +87,10 @@ fn strings_count_characters_and_survive_extreme_positions() {
         ("SPLIT_INDEX|'a,b'|44|1", "b"),
         ("SPLIT_INDEX|'a--b'|'--'|2", "NULL"),
         ("SPLIT_INDEX|''|','|0", "NULL"),
+        ("SPLIT_INDEX|'one,two,três,four,'|','|2", "três"),
+        ("SPLIT_INDEX|'one,two,'|','|2", ""),
+        ("LOWER|'@AZ[`az{ 0_M'", "@az[`az{ 0_m"),
+        ("UPPER|'@AZ[`az{ 0_m'", "@AZ[`AZ{ 0_M"),
     ]);
 }
 

@@ -39,6 +39,12 @@ pub(super) fn functions() -> Vec<Function> {
             .example("TYPEOF(NOW())", "TIMESTAMP_LTZ(3) NOT NULL"),
         instant("PROCTIME()", "The same; as a computed column, it lets windows follow processing time.")
             .example("TYPEOF(PROCTIME())", "TIMESTAMP_LTZ(3) NOT NULL"),
+        function("CURRENT_WATERMARK(time)", &[Any], CURRENT_WATERMARK).volatile().typed(|call| {
+            match call.arguments[0].ty.kind.clone() {
+                kind if kind.ticks_per_second() == Some(1_000) => Ok(call.with_type(kind.nullable())),
+                _ => Err(call.wrong(0, "a column with a WATERMARK")),
+            }
+        }),
         local("LOCALTIMESTAMP", "The wall-clock time in the local time zone.", TypeKind::Timestamp(3))
             .example("TYPEOF(LOCALTIMESTAMP)", "TIMESTAMP(3) NOT NULL"),
         local("CURRENT_DATE", "The local date.", TypeKind::Date).example("TYPEOF(CURRENT_DATE)", "DATE NOT NULL"),
@@ -47,6 +53,9 @@ pub(super) fn functions() -> Vec<Function> {
             .example("TYPEOF(CURRENT_TIME)", "TIME(0) NOT NULL"),
     ]
 }
+
+const CURRENT_WATERMARK: &str =
+    "In SQL, the watermark that the row met, or NULL before the first. See [Time](time.md#late-rows).";
 
 pub(super) fn now() -> Expr {
     Call { name: "NOW", arguments: Vec::new() }.returning(TypeKind::TimestampLtz(3))

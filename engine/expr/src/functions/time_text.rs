@@ -8,7 +8,7 @@ use arrow::datatypes::{Float64Type, Int32Type, Int64Type};
 use super::declare::Parameter::{Any, Integer, Text};
 use super::declare::{Call, Function, Site, function};
 use super::operand::{for_rows, map_numbers, with_operands};
-use super::output::Written;
+use super::output::{Written, map_texts};
 use super::prepared::{Prepared, check_pattern};
 use super::time_pattern::{Dialect, TimePattern};
 use super::{Kernel, Operand, time_fields};
@@ -46,6 +46,18 @@ pub(super) fn functions() -> Vec<Function> {
                 _ => Ok(with_pattern(call, Dialect::Legacy)?.returning(TypeKind::BigInt)),
             })
             .prepared(unix_timestamp),
+        function(
+            "CONVERT_TZ(text, from_zone, to_zone)",
+            &[Text],
+            "A time, as text, on the clock of another zone; or NULL.",
+        )
+        .example("CONVERT_TZ('2024-07-01 12:00:00', 'UTC', 'Europe/Paris')", "2024-07-01 14:00:00")
+        .fallible()
+        .typed(|call| {
+            (1..=2).try_for_each(|at| check_pattern(&call, at, legacy_zone))?;
+            Ok(call.with_type(TypeKind::STRING.nullable()))
+        })
+        .prepared(convert_zone),
         function("TO_DATE(text[, pattern])", &[Text], "The date in a string, or NULL.")
             .example("TO_DATE('29/02/2024', 'dd/MM/yyyy')", "2024-02-29")
             .fallible()
@@ -155,9 +167,39 @@ fn unix_timestamp(site: &Site) -> Result<Box<dyn Kernel>> {
         map_numbers::<Int64Type>(operands, rows, |row| {
             Ok(Some(match prepared.require(patterns.at(row))?.read(texts.at(row)) {
                 Some((wall, Some(offset))) => wall.seconds - offset,
-                Some((wall, None)) => wall.to_instant(&zone).seconds,
+                Some((wall, None)) => legacy_instant(wall, &zone).seconds,
                 None => i64::MIN,
             }))
+        })
+    })
+}
+
+/// The instant of a wall-clock time, as Java's older classes choose it.
+fn legacy_instant(wall: Moment, zone: &Zone) -> Moment {
+    Moment { seconds: zone.to_later_instant(wall.seconds.saturating_mul(1_000)).div_euclid(1_000), ..wall }
+}
+
+/// A zone by its name, its offset or one of Java's abbreviations.
+fn legacy_zone(name: &str) -> Result<Zone> {
+    const ABBREVIATIONS: &str = "ACT=Australia/Darwin AET=Australia/Sydney AGT=America/Argentina/Buenos_Aires \
+        ART=Africa/Cairo AST=America/Anchorage BET=America/Sao_Paulo BST=Asia/Dhaka CAT=Africa/Harare \
+        CNT=America/St_Johns CST=America/Chicago CTT=Asia/Shanghai EAT=Africa/Addis_Ababa ECT=Europe/Paris \
+        IET=America/Indiana/Indianapolis IST=Asia/Kolkata JST=Asia/Tokyo MIT=Pacific/Apia NET=Asia/Yerevan \
+        NST=Pacific/Auckland PLT=Asia/Karachi PNT=America/Phoenix PRT=America/Puerto_Rico PST=America/Los_Angeles \
+        SST=Pacific/Guadalcanal VST=Asia/Ho_Chi_Minh";
+    Zone::parse(ABBREVIATIONS.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or(name))
+}
+
+fn convert_zone(site: &Site) -> Result<Box<dyn Kernel>> {
+    let pattern = TimePattern::new(DEFAULT_PATTERN, Dialect::Legacy)?;
+    let [mut sources, mut targets] = [1, 2].map(|at| Prepared::new(site, at, legacy_zone));
+    with_operands(move |operands, rows| {
+        let [texts, from, to] = [0, 1, 2].map(|at| operands[at].texts());
+        map_texts(operands, rows, |row, out| {
+            let Some((wall, _)) = pattern.read(texts.at(row)) else { return Ok(false) };
+            let instant = legacy_instant(wall, sources.require(from.at(row))?);
+            pattern.write(instant.to_wall(targets.require(to.at(row))?), 0, out);
+            Ok(true)
         })
     })
 }

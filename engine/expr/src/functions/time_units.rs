@@ -9,7 +9,7 @@ use super::operand::{map_numbers, with_operands};
 use super::prepared::literal_text;
 use super::rounding::Direction;
 use crate::calendar::{self, MILLIS_PER_DAY};
-use crate::{ArithmeticOp, Expr, Fault, Result, TypeError, TypeKind, Value, Zone, build};
+use crate::{ArithmeticOp, CompareOp, Expr, Fault, Result, TypeError, TypeKind, Value, Zone, build};
 
 pub(super) fn functions() -> Vec<Function> {
     vec![
@@ -20,7 +20,30 @@ pub(super) fn functions() -> Vec<Function> {
             .example("TIMESTAMPDIFF(DAY, DATE '2024-02-01', DATE '2024-03-01')", "29")
             .typed(type_difference)
             .prepared(difference),
+        function("OVERLAPS(start, end, other_start, other_end)", &[Any], OVERLAPS)
+            .example("(TIME '09:00:00', INTERVAL '1' HOUR) OVERLAPS (TIME '10:00:00', TIME '11:00:00')", "TRUE")
+            .expands(|times| {
+                let ([start, end], [other_start, other_end]) = (period(&times[..2])?, period(&times[2..])?);
+                let reaches = |end, start| build::compare(CompareOp::GreaterOrEqual, end, start);
+                build::and(vec![reaches(end, other_start)?, reaches(other_end, start)?])
+            }),
     ]
+}
+
+const OVERLAPS: &str = "Whether two periods share a time, be it only an end. An end may be given as an interval.";
+
+/// The earlier and the later end of a period.
+fn period(ends: &[Expr]) -> Result<[Expr; 2], TypeError> {
+    let (start, mut end) = (&ends[0], ends[1].clone());
+    if !is_time(&start.ty.kind) {
+        return Err(TypeError::new(format!("a period of OVERLAPS must start at a time, not at {}", start.ty.kind)));
+    }
+    if matches!(end.ty.kind, TypeKind::IntervalDayTime | TypeKind::IntervalYearMonth) {
+        end = build::arithmetic(ArithmeticOp::Add, start.clone(), end)?;
+    }
+    let in_order = build::compare(CompareOp::LessOrEqual, start.clone(), end.clone())?;
+    let choose = |then: &Expr, other: &Expr| build::case(vec![(in_order.clone(), then.clone())], Some(other.clone()));
+    Ok([choose(start, &end)?, choose(&end, start)?])
 }
 
 #[derive(Clone, Copy)]

@@ -22,7 +22,7 @@ fn scalars_convert_as_in_flink() {
         (TypeKind::STRING, "1|300", TinyInt, "cannot cast '300' to TINYINT"),
         (TypeKind::STRING, "3.75|1e3", decimal(4, 1), "3.8|NULL"),
         (Timestamp(6), "1969-12-31 23:59:59.999999", Timestamp(1), "1969-12-31 23:59:59.9"),
-        (Timestamp(3), "1969-12-31 12:00:00.040", Date, "1969-12-31"),
+        (Timestamp(3), "1969-12-31 12:00:00.040", Date, "1970-01-01"),
         (Timestamp(3), "1969-12-31 12:00:00.040", Time(3), "12:00:00.04"),
         (Date, "2024-02-29|?9999-12-31", Timestamp(7), "2024-02-29 00:00:00.0000000|NULL"),
         (Date, "9999-12-31", Timestamp(9), "a time is out of the range of TIMESTAMP(9)"),

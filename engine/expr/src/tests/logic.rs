@@ -34,7 +34,7 @@ fn in_takes_constants_columns_and_null() {
     let mut table = Table::default();
     let (count, word) = (table.column(Int, "1|3|9999|?1"), table.column(TypeKind::STRING, "a|bb|a |?a"));
     let member = |input: &Expr, items| build::in_list(input.clone(), items).unwrap();
-    table.check(member(&count, vec![number("1.0"), number("3.5")]), "TRUE|FALSE|FALSE|NULL");
+    table.check(member(&count, vec![number("1.0"), number("3.5")]), "TRUE|TRUE|FALSE|NULL");
     table.check(member(&count, vec![number("3"), null()]), "NULL|TRUE|NULL|NULL");
     table.check(member(&number("3"), vec![count.clone(), number("4")]), "FALSE|TRUE|FALSE|NULL");
     table.check(member(&word, vec![string("a"), string("bb")]), "TRUE|TRUE|FALSE|NULL");

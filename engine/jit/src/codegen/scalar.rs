@@ -109,7 +109,7 @@ pub(crate) fn compiles(expr: &Expr) -> bool {
     let fixed_width = is_fixed_width(&expr.ty) && expr.operands().iter().all(|operand| is_fixed_width(&operand.ty));
     fixed_width
         && match &expr.kind {
-            ExprKind::Call { .. } | ExprKind::Field(..) => false,
+            ExprKind::Call { .. } | ExprKind::Apply { .. } | ExprKind::Field(..) => false,
             ExprKind::Cast { input, .. } => cast::compiles(&input.ty.kind, &expr.ty.kind),
             ExprKind::Arithmetic(op, left, right) => match expr.ty.layout() {
                 Layout::I128 => decimal_plan(*op, left, right, expr).is_some(),
@@ -166,7 +166,9 @@ pub(super) fn compute<'a>(ir: &'a Ir, expr: &Expr, operands: &[Scalar<'a>]) -> (
         ExprKind::Coalesce(_) => terms.reduce(Scalar::or_else).unwrap_or_else(|| literal(ir, &Value::Null, kind)),
         ExprKind::Extract(field, input) => strict(time::extract(*field, first(), &input.ty.kind)),
         ExprKind::WindowStart { size, offset, .. } => strict(time::window_start(first(), *size, *offset)),
-        ExprKind::Column(_) | ExprKind::Field(..) | ExprKind::Call { .. } => unreachable!("it is not computed"),
+        ExprKind::Column(_) | ExprKind::Field(..) | ExprKind::Call { .. } | ExprKind::Apply { .. } => {
+            unreachable!("it is not computed")
+        }
     };
     (result, None)
 }

@@ -128,6 +128,7 @@ pub(super) fn convert<'a>(value: Reg<'a>, from: &TypeKind, to: &TypeKind) -> (Re
     let (moment, per_second) = (Moment::new(value, from), ticks_per_second(to));
     let precision = match (from, to) {
         (IntervalDayTime, Date) => return (value / i128::from(MILLIS_PER_DAY), None),
+        (Timestamp(_), Date) => return (moment.count(1_000) / i128::from(MILLIS_PER_DAY), None),
         (Timestamp(old) | TimestampLtz(old), Timestamp(new) | TimestampLtz(new))
             if old <= new && moment.per_second == per_second =>
         {

@@ -49,6 +49,8 @@ struct Shared<'a> {
     batch_size: usize,
     /// What follows a flush.
     after_flush: Then,
+    /// Whether rows that carry no watermark are given their stage's.
+    notes_watermarks: bool,
 }
 
 struct Stage<'a> {
@@ -100,7 +102,15 @@ enum Call {
 
 impl<'a> Chain<'a> {
     pub fn new(tracker: &'a Tracker, batch_size: usize) -> Self {
-        Self { stages: Vec::new(), shared: Shared { tracker, batch_size, after_flush: Then::Lull } }
+        Self {
+            stages: Vec::new(),
+            shared: Shared { tracker, batch_size, after_flush: Then::Lull, notes_watermarks: false },
+        }
+    }
+
+    pub fn noting_watermarks(mut self, notes_watermarks: bool) -> Self {
+        self.shared.notes_watermarks = notes_watermarks;
+        self
     }
 
     pub fn add(&mut self, parent: Option<usize>, operators: Vec<usize>, body: Body<'a>, writers: Vec<EdgeWriter<'a>>) {
@@ -197,8 +207,11 @@ impl Output for Chain<'_> {
 }
 
 /// Calls the first of `stages`, which may call the others.
-fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, call: Call) -> Result<()> {
+fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, mut call: Call) -> Result<()> {
     let [Stage { operators, body, watermark, children, writers }, later @ ..] = stages else { return Ok(()) };
+    if let (Call::Process(chunk), true) = (&mut call, shared.notes_watermarks) {
+        chunk.watermarks.get_or_insert_with(|| vec![*watermark; chunk.rows].into());
+    }
     let mut rows_in = 0;
     match &call {
         Call::Process(chunk) | Call::ProcessRight(chunk) => rows_in = chunk.rows,

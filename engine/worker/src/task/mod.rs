@@ -126,7 +126,7 @@ impl Task {
         let Assignment { id, graph, budget, .. } = &self.assignment;
         let environment =
             Environment { settings: graph.settings.clone(), context: io.context.clone(), budget: budget.clone() };
-        let mut chain = Chain::new(tracker, io.batch_size);
+        let mut chain = Chain::new(tracker, io.batch_size).noting_watermarks(graph.settings.reads_watermarks);
         for (position, stage) in stages(graph, id.subtask.vertex, &environment)?.into_iter().enumerate() {
             let operators = stage.operators;
             let edges = ports.outputs.iter().filter(|output| operators.last() == Some(&output.edge.from_operator));
@@ -166,7 +166,8 @@ impl Task {
         let rows: Option<Box<dyn Input>> = match &head.operation {
             Operation::Source(source) if !splits.is_empty() => {
                 let reading = Reading { is_changelog: head.updates, idle_timeout: graph.idle_timeout(&source.table) };
-                Some(Paced::wrap(Splits::new(source, splits, reading, io, &control.meter), &source.table, self))
+                let splits = Splits::new(source, splits, reading, io, &control.meter);
+                Some(Paced::wrap(splits.noting_watermarks(graph.settings.reads_watermarks), &source.table, self))
             }
             Operation::Values(rows) if io.subtask == 0 && !self.assignment.had_finished(head) => {
                 Some(Box::new(Values::new(rows, &head.columns, splits, io.batch_size)))

@@ -25,6 +25,8 @@ pub struct Reading {
 }
 
 pub struct Splits<'a> {
+    /// Whether the job needs the watermark that each row met, even if none is late.
+    notes_watermarks: bool,
     source: &'a Source,
     io: &'a IoContext,
     meter: &'a Meter,
@@ -91,7 +93,24 @@ impl<'a> Splits<'a> {
         let in_turn = reading.is_changelog && splits.iter().all(|state| state.split.is_file());
         unopened.sort_by_key(|state| Reverse(state.watermark.filter(|_| !in_turn)));
         let (open, idle_timeout, watermark) = (Vec::new(), reading.idle_timeout, i64::MIN);
-        Self { source, io, meter, unopened, open, dry: false, in_turn, idle_timeout, idle: false, watermark, rows: 0 }
+        Self {
+            source,
+            io,
+            meter,
+            unopened,
+            open,
+            dry: false,
+            in_turn,
+            idle_timeout,
+            idle: false,
+            watermark,
+            rows: 0,
+            notes_watermarks: false,
+        }
+    }
+
+    pub fn noting_watermarks(self, notes_watermarks: bool) -> Self {
+        Self { notes_watermarks, ..self }
     }
 
     /// The highest that it has passed on.
@@ -121,6 +140,7 @@ impl<'a> Splits<'a> {
     fn open(&self, state: &SplitState) -> Result<OpenSplit> {
         let time = self.source.event_time.as_ref();
         let mut clock = time.map(|time| SplitClock::new(time, &self.io.context)).transpose()?;
+        clock.iter_mut().for_each(|clock| clock.notes_all = self.notes_watermarks);
         if let Some((clock, watermark)) = clock.as_mut().zip(state.watermark) {
             clock.resume(watermark);
         }

@@ -8,6 +8,7 @@ use sqlparser::ast::{self, DuplicateTreatment, Function, FunctionArg, FunctionAr
 use super::scalar::condition;
 use super::{Placed, Scalars};
 use crate::Result;
+use crate::sql::UserFunctions;
 use crate::sql::refusal::{Missing, refuse_foreign, unsupported};
 use crate::sql::syntax::forms::{callee, place, positional};
 
@@ -77,11 +78,23 @@ impl Scalars<'_> {
         if build::is_aggregate(name) {
             return self.aggregate_call(&Call::of(function, span)?, span);
         }
-        if !functions::exists(name) {
-            return Err(unknown_function(name).at(Span { end: span.start + name.len(), ..span }));
+        let own = self.session.map(|session| &session.functions);
+        let declared = own.and_then(|functions| functions.get(name));
+        if declared.is_none() && !functions::exists(name) {
+            return Err(unknown_function(name, own).at(Span { end: span.start + name.len(), ..span }));
         }
         let call = Call::plain(function, span)?;
-        let bound = functions::bind(name, self.bind_all(expressions(name, call.arguments, span)?)?)?;
+        let mut arguments = self.bind_all(expressions(name, call.arguments, span)?)?;
+        if let Some(session) =
+            self.session.filter(|_| name.eq_ignore_ascii_case("CURRENT_DATABASE") && arguments.is_empty())
+        {
+            return Ok(build::string(&session.catalog.current_database().name)?);
+        }
+        self.prepare_arguments(name, &mut arguments)?;
+        let bound = match declared {
+            Some(function) => function.call(arguments)?,
+            None => functions::bind(name, arguments)?,
+        };
         build::check_size(&bound, 1)?;
         Ok(bound)
     }
@@ -113,7 +126,7 @@ impl Scalars<'_> {
     }
 }
 
-fn unknown_function(name: &str) -> Diagnostic {
+fn unknown_function(name: &str, declared: Option<&UserFunctions>) -> Diagnostic {
     let upper = name.to_ascii_uppercase();
     if ["TUMBLE", "HOP", "SESSION"].contains(&upper.as_str()) {
         return Missing::GroupWindow(&upper).into();
@@ -123,8 +136,10 @@ fn unknown_function(name: &str) -> Diagnostic {
         return error.help("follow the call with OVER (PARTITION BY ... ORDER BY ...)");
     }
     let known = AGGREGATES.into_iter().chain(["CAST", "TRY_CAST", "EXTRACT"]).chain(functions::names());
-    Diagnostic::new(format!("unknown function `{name}`")).help(match nearest(name, known) {
-        Some(meant) => format!("did you mean `{meant}`?"),
-        None => "SHOW FUNCTIONS lists the functions".into(),
-    })
+    Diagnostic::new(format!("unknown function `{name}`")).help(
+        match nearest(name, declared.into_iter().flat_map(UserFunctions::names).chain(known.map(|name| name as &str))) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "SHOW FUNCTIONS lists the functions".into(),
+        },
+    )
 }

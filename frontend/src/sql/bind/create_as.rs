@@ -41,7 +41,7 @@ impl Binder<'_> {
             columns = order.iter().map(|name| Ok(columns[*find(name)?].clone())).collect::<Result<_>>()?;
         }
         definition.columns.extend(columns);
-        Schema::of(&definition, &self.session.sources)?;
+        Schema::of(&definition, self.session)?;
         let table = self.connect(&definition, None, Access::Write)?;
         let stored: HashMap<&str, usize> = table.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
         let target = |name: &str| {

@@ -4,7 +4,7 @@ use fuseline_expr::{Expr, TypeKind, Value, build};
 use fuseline_plan::{self as plan, Diagnostic, NodeId, Operation, Sink, Span, Table};
 
 use super::schema::Access;
-use super::{Binder, Item, Placed, Relation, Scalars, columns_counted};
+use super::{Binder, Item, Placed, Relation, columns_counted};
 use crate::Result;
 use crate::catalog::{Name, Path, check_distinct};
 use crate::sql::syntax::Insert;
@@ -24,7 +24,7 @@ impl Binder<'_> {
         let mut values = vec![None; table.columns.len()];
         for (name, value) in &insert.partition {
             let at = position(&table, table.partitioned_by.iter().copied(), name, "partition column")?;
-            let bound = Scalars::new(&self.session.sources, &[]).scalar(value, "PARTITION")?;
+            let bound = self.session.scalars(&[]).scalar(value, "PARTITION")?;
             values[at] = Some(build::cast(bound, table.columns[at].ty.kind.clone()).at(place(value))?);
         }
         let all = 0..table.columns.len();

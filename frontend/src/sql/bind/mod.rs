@@ -27,6 +27,7 @@ mod scope;
 mod select;
 mod set_operation;
 mod source;
+mod special_calls;
 mod subquery;
 mod time_join;
 mod unnest;
@@ -99,14 +100,16 @@ impl<'a> Binder<'a> {
     where
         'a: 's,
     {
-        self.scalars_over(&input.columns)
+        let mut scalars = self.scalars_over(&input.columns);
+        scalars.pinned = special_calls::pinned_columns(&self.graph.nodes[input.node]);
+        scalars
     }
 
     fn scalars_over<'s>(&self, columns: &'s [Column]) -> Scalars<'s>
     where
         'a: 's,
     {
-        let mut scalars = Scalars::new(&self.session.sources, columns);
+        let mut scalars = self.session.scalars(columns);
         scalars.surroundings = self.surroundings.clone();
         scalars
     }

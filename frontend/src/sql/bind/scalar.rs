@@ -11,13 +11,18 @@ use sqlparser::ast::{self, BinaryOperator, CaseWhen, Ident, InTarget};
 use super::scope::Scope;
 use super::subquery::{Surroundings, tested_query};
 use super::{Column, Placed, literal};
+
 use crate::sql::refusal::{Missing, unsupported};
 use crate::sql::syntax::forms::{Form, place};
 use crate::sql::syntax::{self, name_of, too_deep};
-use crate::{Result, Sources};
+use crate::{Result, Session, Sources};
 
 pub struct Scalars<'a> {
     sources: &'a Sources,
+    /// Absent where only built-in functions may be called.
+    pub(super) session: Option<&'a Session>,
+    /// The columns that WHERE has made constant.
+    pub(super) pinned: Vec<usize>,
     pub(super) scope: Scope<'a>,
     pub calls: Vec<AggregateCall>,
     /// The clause that is being bound, if it takes no aggregates.
@@ -33,11 +38,20 @@ pub struct Scalars<'a> {
     depth: usize,
 }
 
+impl Session {
+    /// A binder of expressions over these columns, which knows the session's functions.
+    pub(in crate::sql) fn scalars<'a>(&'a self, columns: &'a [Column]) -> Scalars<'a> {
+        Scalars { session: Some(self), ..Scalars::new(&self.sources, columns) }
+    }
+}
+
 impl<'a> Scalars<'a> {
     pub fn new(sources: &'a Sources, columns: &'a [Column]) -> Self {
         let scope = Scope::new(columns);
         Self {
             sources,
+            session: None,
+            pinned: Vec::new(),
             scope,
             calls: Vec::new(),
             no_aggregates_in: None,
@@ -111,7 +125,12 @@ impl<'a> Scalars<'a> {
         let (column, fields) = match self.outer_column(&path)? {
             Some(outer) => outer,
             None => {
-                let (at, fields) = self.scope.resolve(&path)?;
+                let (at, fields) = match (self.scope.resolve(&path), &path[..]) {
+                    (Err(_), [name]) if name.text.eq_ignore_ascii_case("PI") => {
+                        return Ok(functions::bind("PI", Vec::new())?);
+                    }
+                    (resolved, _) => resolved?,
+                };
                 self.mentions.push((at, path[path.len() - fields.len() - 1].span));
                 (Expr::column(at, self.scope.columns[at].field.ty.clone()), fields)
             }
@@ -172,6 +191,9 @@ impl<'a> Scalars<'a> {
             }
             E::In { expr, target: InTarget::List(list), negated, global: false } => {
                 (in_list(self.bind(expr)?, self.bind_all(list)?), *negated)
+            }
+            E::IsJson { expr, kind, unique_keys, negated } => {
+                (Ok(self.is_json(expr, kind.as_ref(), unique_keys.is_some())?), *negated)
             }
             E::Between { expr, negated, low, high } => (Ok(self.between(expr, low, high)?), *negated),
             E::Like { negated, any: false, expr: text, pattern, escape_char }
@@ -241,6 +263,7 @@ fn operate(op: &BinaryOperator, left: Expr, right: Expr) -> Result<Expr> {
         BinaryOperator::Multiply => ArithmeticOp::Multiply,
         BinaryOperator::Divide => ArithmeticOp::Divide,
         BinaryOperator::Modulo => ArithmeticOp::Remainder,
+        BinaryOperator::Overlaps => return super::special_calls::overlaps([left, right]),
         BinaryOperator::StringConcat => return Ok(functions::bind("CONCAT", vec![left, right])?),
         _ => return Ok(build::compare(comparison(op)?, left, right)?),
     };
@@ -255,7 +278,7 @@ pub(super) fn comparison(op: &BinaryOperator) -> Result<CompareOp> {
         BinaryOperator::LtEq => return Ok(CompareOp::LessOrEqual),
         BinaryOperator::Gt => return Ok(CompareOp::Greater),
         BinaryOperator::GtEq => return Ok(CompareOp::GreaterOrEqual),
-        BinaryOperator::Overlaps => "compare the ends: `start1 <= end2 AND start2 <= end1`",
+
         BinaryOperator::Spaceship => "write IS NOT DISTINCT FROM",
         _ => "the operators are + - * / % || = <> < <= > >= AND OR",
     };
@@ -288,7 +311,6 @@ fn refuse(expr: &ast::Expr) -> Diagnostic {
             unsupported("ANY or ALL without a subquery", "write IN with a list of values")
         }
         E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => Missing::GroupingSets.into(),
-        E::IsJson { .. } => unsupported("IS JSON", "read the text as a table with 'format' = 'json'"),
         E::ILike { .. } => unsupported("ILIKE", "write `LOWER(text) LIKE pattern`"),
         E::RLike { .. } => unsupported("RLIKE or REGEXP as an operator", "call `REGEXP(text, pattern)`"),
         E::AtTimeZone { .. } => unsupported("AT TIME ZONE", "SET 'table.local-time-zone', and use TIMESTAMP_LTZ"),

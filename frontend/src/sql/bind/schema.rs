@@ -3,10 +3,10 @@
 use fuseline_expr::{Expr, Field, TypeKind};
 use fuseline_plan::{self as plan, ColumnOrigin, Diagnostic, EventTime, Table, Watermark};
 
-use super::{Column, Item, Role, Scalars};
+use super::{Column, Item, Role};
 use crate::catalog::{ColumnKind, Name, Setting, TableDefinition, WatermarkDefinition, check_distinct};
 use crate::sql::syntax;
-use crate::{Result, Sources};
+use crate::{Result, Session, Sources};
 
 pub struct Schema {
     /// What the source gives: the connector's columns, and then the event time if it is computed.
@@ -52,7 +52,8 @@ fn physical_positions(columns: &[plan::Column], names: &[Name]) -> Result<Vec<us
 }
 
 impl Schema {
-    pub fn of(definition: &TableDefinition, sources: &Sources) -> Result<Self> {
+    pub fn of(definition: &TableDefinition, session: &Session) -> Result<Self> {
+        let sources = &session.sources;
         if definition.columns.is_empty() {
             let error = Diagnostic::new(format!("the table `{}` has no columns", definition.name.text));
             return Err(error.at(definition.name.span).help("list them after its name, as in (id INT, name STRING)"));
@@ -60,7 +61,7 @@ impl Schema {
         check_distinct(definition.columns.iter().map(|column| &column.name), "column")?;
         let stored = connector_table(definition, &[], Access::Read)?.columns;
         let read: Vec<_> = stored.into_iter().map(|column| Column::plain(Field::new(column.name, column.ty))).collect();
-        let mut scalars = Scalars::new(sources, &read);
+        let mut scalars = session.scalars(&read);
         let mut items = Vec::new();
         for column in &definition.columns {
             let Name { text, span } = &column.name;
@@ -78,17 +79,17 @@ impl Schema {
         }
         let mut schema = Self { read, items, event_time: None };
         if let Some(watermark) = &definition.watermark {
-            schema.add_watermark(watermark, sources)?;
+            schema.add_watermark(watermark, session)?;
         }
         Ok(schema)
     }
 
-    fn add_watermark(&mut self, watermark: &WatermarkDefinition, sources: &Sources) -> Result<()> {
+    fn add_watermark(&mut self, watermark: &WatermarkDefinition, session: &Session) -> Result<()> {
         let declared: Vec<_> = self.items.iter().map(|item| item.column(&self.read)).collect();
-        let mut scalars = Scalars::new(sources, &declared);
+        let mut scalars = session.scalars(&declared);
         let at = scalars.scope.find(None, &watermark.column)?;
         check_event_time(&declared[at]).map_err(|error| error.at(watermark.column.span))?;
-        let mut expr = scalars.scalar(&syntax::expression(sources, watermark.expr)?, "a watermark")?;
+        let mut expr = scalars.scalar(&syntax::expression(&session.sources, watermark.expr)?, "a watermark")?;
         let time = &declared[at].field;
         if std::mem::discriminant(&expr.ty.kind) != std::mem::discriminant(&time.ty.kind)
             || !in_milliseconds(&expr.ty.kind)

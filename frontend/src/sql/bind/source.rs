@@ -63,7 +63,7 @@ impl Binder<'_> {
     }
 
     fn table(&mut self, definition: &TableDefinition, hint: Option<Span>, name: &Name) -> Result<Relation> {
-        let Schema { read, items, event_time } = Schema::of(definition, &self.session.sources)?;
+        let Schema { read, items, event_time } = Schema::of(definition, self.session)?;
         let table = self.connect(definition, hint, Access::Read)?;
         let normalize = self.normalization(&table, name)?;
         let source = Source { read: (0..table.columns.len()).collect(), table, event_time, filter: None };

@@ -59,7 +59,7 @@ impl Reader<'_, '_> {
                 };
                 (None, Self::trim_arguments)
             }
-            _ => return Ok(None),
+            _ => return self.json_call(name, start),
         };
         self.expect_token(Token::LParen)?;
         let arguments = arguments(self)?;

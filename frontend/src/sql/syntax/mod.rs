@@ -4,10 +4,12 @@
 //! parsed again when it is used, so its errors point into the text that declared it.
 
 mod alter;
+mod create_function;
 mod create_table;
 mod database;
 mod dialect;
 pub mod forms;
+mod json_calls;
 mod keyword_calls;
 mod mistakes;
 mod operand;
@@ -27,6 +29,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub use self::alter::{Alter, Change, Element, Position, TableChange};
+pub use self::create_function::CreateFunction;
 pub use self::create_table::{CreateTable, Like, Merge, Part};
 use self::dialect::Flink;
 pub use self::mistakes::{misplaced_hint, too_deep};

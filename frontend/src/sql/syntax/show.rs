@@ -19,6 +19,7 @@ pub enum Listing {
     Tables(Vec<Name>),
     Views(Vec<Name>),
     Functions,
+    UserFunctions,
     Settings,
     Columns(Path),
     Definition(Kind, Path),
@@ -36,8 +37,18 @@ impl NameFilter {
     }
 }
 
-const LISTINGS: &[&str] =
-    &["TABLES", "VIEWS", "COLUMNS", "CREATE", "FUNCTIONS", "DATABASES", "CATALOGS", "CURRENT", "JOBS"];
+const LISTINGS: &[&str] = &[
+    "TABLES",
+    "VIEWS",
+    "COLUMNS",
+    "CREATE",
+    "FUNCTIONS",
+    "USER FUNCTIONS",
+    "DATABASES",
+    "CATALOGS",
+    "CURRENT",
+    "JOBS",
+];
 
 impl Reader<'_, '_> {
     pub(super) fn show(&mut self) -> Result<Statement> {
@@ -55,6 +66,7 @@ impl Reader<'_, '_> {
             },
             "COLUMNS" => self.one_of("FROM", &["FROM", "IN"]).and_then(|_| self.table_name()).map(Listing::Columns)?,
             "CATALOGS" => Listing::Catalogs,
+            "USER FUNCTIONS" => self.listed_database().map(|_| Listing::UserFunctions)?,
             "DATABASES" => Listing::Databases(self.container(Self::name)?),
             "TABLES" => Listing::Tables(self.listed_database()?),
             "VIEWS" => Listing::Views(self.listed_database()?),

@@ -5,6 +5,7 @@ use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::tokenizer::Token;
 
 use super::alter::Alter;
+use super::create_function::CreateFunction;
 use super::create_table::CreateTable;
 use super::reader::{Reader, name_of};
 use super::show::{Listing, NameFilter};
@@ -17,6 +18,8 @@ use crate::{JobCommand, Result};
 pub enum Statement {
     CreateTable(Creation, Box<CreateTable>),
     CreateView(Creation, CreateView),
+    CreateFunction(Creation, Box<CreateFunction>),
+    DropFunction { lifetime: Lifetime, if_exists: bool, name: Name },
     Alter(Box<Alter>),
     Drop { kind: Kind, lifetime: Lifetime, if_exists: bool, name: Path },
     Set(Setting),
@@ -196,6 +199,9 @@ impl Reader<'_, '_> {
             return self.create_catalog();
         }
         let replace = if self.eat("OR REPLACE") { Replace::IfThere } else { Replace::Never };
+        if let Some(lifetime) = self.function_lifetime() {
+            return self.create_function(lifetime, replace);
+        }
         self.declaration("CREATE", replace)
     }
 
@@ -230,10 +236,9 @@ impl Reader<'_, '_> {
 
     pub(super) fn table_or_view(&mut self, verb: &str) -> Result<Kind> {
         let others = [
-            ("FUNCTION", "write the expression in place, or in a view"),
-            ("SYSTEM FUNCTION", "write the expression in place, or in a view"),
+            ("FUNCTION", "a function takes CREATE [OR REPLACE], DROP and SHOW USER FUNCTIONS"),
             ("MATERIALIZED TABLE", "use CREATE TABLE ... AS SELECT"),
-            ("MODEL", "tables and views are all that can be declared"),
+            ("MODEL", "tables, views and functions are all that can be declared"),
         ];
         if let Some((what, instead)) = others.iter().find(|(what, _)| self.sees(what)) {
             return Err(unsupported(&format!("{verb} {what}"), instead).at(self.here()));
@@ -247,6 +252,9 @@ impl Reader<'_, '_> {
         }
         if self.eat("CATALOG") {
             return self.drop_catalog();
+        }
+        if let Some(lifetime) = self.function_lifetime() {
+            return self.drop_function(lifetime);
         }
         let (lifetime, kind) = (self.lifetime(), self.table_or_view("DROP")?);
         let if_exists = self.eat("IF EXISTS");

@@ -17,3 +17,4 @@ mod processes;
 mod recovery;
 mod shell;
 mod support;
+mod windows;

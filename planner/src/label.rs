@@ -39,6 +39,7 @@ pub fn kind(operation: &Operation) -> &'static str {
         Operation::Aggregate(_) => "Aggregate",
         Operation::WindowAggregate(aggregate) if aggregate.phase == Phase::Partial => "WindowPreAggregate",
         Operation::WindowAggregate(_) => "WindowAggregate",
+        Operation::Fold(_) => "Fold",
         Operation::Rolling(_) => "Rolling",
         Operation::Process(_) => "Process",
         Operation::Pattern(_) => "Match",

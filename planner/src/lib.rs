@@ -24,7 +24,9 @@ pub fn plan(graph: &LogicalGraph, settings: &JobSettings, connectors: &dyn Conne
         .map_err(|fault| Diagnostic { help: fault.advice, ..Diagnostic::new(fault.message) })?;
     // Machines spell it in many ways, and a savepoint must be able to move between them.
     let zone_name = if zone.is_utc() { "UTC" } else { &settings.time_zone };
-    let mut graph = rewrite::optimize(meaning::identify(graph.clone(), zone_name), &Context { zone })?;
+    let graph = meaning::identify(graph.clone(), zone_name);
+    let graph = if settings.batch { rewrite::drop_watermarks(graph) } else { graph };
+    let mut graph = rewrite::optimize(graph, &Context { zone })?;
     let settings = &JobSettings { reads_watermarks: rewrite::reads_watermarks(&mut graph), ..settings.clone() };
     physical::build(graph, settings, connectors)
 }

@@ -63,6 +63,8 @@ fn identity(node: &Node, meaning: &Meaning) -> Option<Identity> {
         }
         Operation::Aggregate(_) => named("aggregate", &meaning.rows, &meaning.columns),
         Operation::WindowAggregate(_) => named("window", &meaning.rows, &meaning.columns),
+        Operation::WindowAssign(plan) if plan.window.is_session() => named("session", &meaning.rows, &meaning.columns),
+        Operation::Fold(_) => None,
         Operation::Join(_) => named("join", &meaning.rows, &[]),
         Operation::Process(_) => named("process", &meaning.rows, &[]),
         Operation::Ordered(_) => named("ordered", &meaning.rows, &meaning.columns),
@@ -96,7 +98,7 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
         Operation::Calc(calc) => {
             Meaning { rows: input().rows.clone(), columns: calc.projection.iter().map(|it| input().of(it)).collect() }
         }
-        Operation::Watermark(_) => input().clone(),
+        Operation::Watermark(_) | Operation::Fold(_) => input().clone(),
         Operation::Upsert(plan) => {
             let keys = plan.keys.iter().map(|key| input().columns[*key].clone());
             Meaning { rows: tagged(&[plan.rule.canonical(), &input().rows], keys), columns: input().columns.clone() }
@@ -104,7 +106,8 @@ fn of_operation(operation: &Operation, columns: &[Field], inputs: &[&Meaning], t
         Operation::Join(join) => of_join(join, inputs, columns.len()),
         Operation::Unnest(unnest) => of_unnest(unnest, columns.len(), input()),
         Operation::WindowAssign(assign) => {
-            let window = digest(["window", &assign.window.canonical(), &input().time(assign.time)]);
+            let keys = assign.keys.iter().map(|key| input().columns[*key].clone());
+            let window = tagged(&["window", &assign.window.canonical(), &input().time(assign.time)], keys);
             let columns = input().columns.iter().cloned().chain(window_columns(&window)).collect();
             Meaning { rows: digest(["assign", &input().rows, &window]), columns }
         }

@@ -27,6 +27,39 @@ pub enum AggregateFunction {
     MinBy,
     /// The first argument in the row whose second is greatest; the earlier row on a tie.
     MaxBy,
+    /// A sum that is 0 where there are no values.
+    Sum0,
+    /// The argument of these four is a DOUBLE, whatever the type of the result.
+    VarPop,
+    VarSamp,
+    StddevPop,
+    StddevSamp,
+    /// Takes a DOUBLE, a literal fraction or array of them, and a BIGINT weight.
+    Percentile,
+    FirstValue,
+    LastValue,
+    /// The argument in a group's one row. A second row fails the job.
+    SingleValue,
+    /// Takes a string and a literal separator.
+    ListAgg,
+    ArrayAgg,
+    Collect,
+    /// Takes an element as JSON text.
+    JsonArrayAgg,
+    /// Takes a key, and its member as JSON text, `"key":value`.
+    JsonObjectAgg,
+}
+
+impl AggregateFunction {
+    /// Whether it adds up a running sum and a count.
+    pub fn is_sum(self) -> bool {
+        matches!(self, Self::Sum | Self::Sum0 | Self::Avg)
+    }
+
+    /// Whether it gives a value, and not NULL, for no rows.
+    pub fn has_empty_result(self) -> bool {
+        matches!(self, Self::Count | Self::Sum0 | Self::Collect | Self::JsonArrayAgg | Self::JsonObjectAgg)
+    }
 }
 
 impl AggregateCall {
@@ -37,7 +70,7 @@ impl AggregateCall {
         match self.function {
             _ if self.distinct => None,
             AggregateFunction::Count => Some(vec![count]),
-            AggregateFunction::Sum | AggregateFunction::Avg => Some(vec![self.running_sum_type()?, count]),
+            function if function.is_sum() => Some(vec![self.running_sum_type()?, count]),
             AggregateFunction::Min | AggregateFunction::Max if !input_updates => {
                 Some(vec![self.ty.clone().with_nullable(true)])
             }

@@ -102,6 +102,20 @@ impl AggregateFunction {
             Self::FirstRow => "first_row",
             Self::MinBy => "min_by",
             Self::MaxBy => "max_by",
+            Self::Sum0 => "sum0",
+            Self::VarPop => "var_pop",
+            Self::VarSamp => "var_samp",
+            Self::StddevPop => "stddev_pop",
+            Self::StddevSamp => "stddev_samp",
+            Self::Percentile => "percentile",
+            Self::FirstValue => "first_value",
+            Self::LastValue => "last_value",
+            Self::SingleValue => "single_value",
+            Self::ListAgg => "listagg",
+            Self::ArrayAgg => "array_agg",
+            Self::Collect => "collect",
+            Self::JsonArrayAgg => "json_arrayagg",
+            Self::JsonObjectAgg => "json_objectagg",
         }
     }
 }

@@ -40,8 +40,8 @@ pub struct Chunk {
     pub rows: usize,
     /// Each row's [`RowKind`]. Absent means that all rows are inserts.
     pub kinds: Option<ScalarBuffer<u8>>,
-    /// The watermark that each row met in its split, or `i64::MIN`. Absent means that no row was
-    /// at or behind it, and that the job does not call CURRENT_WATERMARK.
+    /// The watermark that each row met in its split, or `i64::MIN`. Absent means that every row was
+    /// more than a millisecond ahead of it, and that the job does not call CURRENT_WATERMARK.
     pub watermarks: Option<ScalarBuffer<i64>>,
 }
 

@@ -217,17 +217,8 @@ fn duration(millis: i64) -> String {
 }
 
 impl AggregateFunction {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Count => "COUNT",
-            Self::Sum => "SUM",
-            Self::Avg => "AVG",
-            Self::Min => "MIN",
-            Self::Max => "MAX",
-            Self::FirstRow => "FIRST_ROW",
-            Self::MinBy => "MIN_BY",
-            Self::MaxBy => "MAX_BY",
-        }
+    pub fn name(self) -> String {
+        self.canonical().to_ascii_uppercase()
     }
 }
 

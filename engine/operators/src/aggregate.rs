@@ -141,9 +141,7 @@ impl Operator for Aggregate {
     }
 
     fn tick(&mut self, now_ms: i64, _: &mut dyn Output) -> Result<()> {
-        let expired = self.groups.expiry.expired(now_ms);
-        self.groups.remove(&expired);
-        self.groups.charge(self.touched.bytes())
+        self.groups.expire(now_ms, self.touched.bytes())
     }
 
     fn stats(&self) -> OperatorStats {

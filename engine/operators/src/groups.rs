@@ -112,6 +112,13 @@ impl Groups {
         }
     }
 
+    /// Drops the groups whose time to live is over, and charges for the rest.
+    pub fn expire(&mut self, now_ms: i64, beside: usize) -> Result<()> {
+        let expired = self.expiry.expired(now_ms);
+        self.remove(&expired);
+        self.charge(beside)
+    }
+
     /// Whether this is a partial phase that should flush.
     pub fn is_full(&self) -> bool {
         self.phase == Phase::Partial && (self.keys.len() >= PARTIAL_GROUPS || self.bytes() >= PARTIAL_BYTES)

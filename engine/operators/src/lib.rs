@@ -15,6 +15,7 @@ mod specs;
 mod stages;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod turns;
 mod unnest;
 mod upsert;

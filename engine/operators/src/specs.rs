@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use fuseline_expr::{AggregateFunction, Fault, Result, Type};
+use fuseline_expr::{Fault, Result, Type};
 use fuseline_plan::{JobGraph, JobOperator, Operation, Phase, VertexId};
 use fuseline_state::checkpoint::{StatePart, StateRole, StateSpec};
 
@@ -62,6 +62,10 @@ fn operator(job: &JobGraph, (vertex, at): Place) -> &JobOperator {
     &job.vertices[vertex].operators[at]
 }
 
+pub(crate) fn takes_updates(job: &JobGraph, place: Place) -> bool {
+    inputs(job, place).any(|input| operator(job, input).updates)
+}
+
 fn inputs(job: &JobGraph, place: Place) -> impl Iterator<Item = Place> {
     let parent = operator(job, place).parent.map(|parent| (place.0, parent));
     let edges = job.vertices[place.0].inputs.iter().filter(move |_| parent.is_none());
@@ -97,6 +101,7 @@ fn spec(job: &JobGraph, place: Place) -> Result<Option<StateSpec>> {
             let kind = if plan.input_updates { "aggregate of changes" } else { "aggregate" };
             with_calls(plain(kind.into()), chain, place.1)?
         }
+        Operation::Fold(_) => with_calls(plain("fold".into()), chain, place.1)?,
         Operation::WindowAggregate(plan) if plan.phase != Phase::Partial => {
             with_calls(plain(format!("window {}", plan.window.canonical())), chain, place.1)?
         }
@@ -137,7 +142,7 @@ fn with_calls(spec: StateSpec, chain: Chain, at: usize) -> Result<StateSpec> {
     for (part, call) in parts.iter_mut().zip(grouping.calls) {
         part.description = call.display(grouping.input).to_string();
         // Only a window emits a group that has had no row since the restore.
-        part.never_empty = is_window && !call.ty.nullable && call.function != AggregateFunction::Count;
+        part.never_empty = is_window && !call.ty.nullable && !call.function.has_empty_result();
     }
     let names: Vec<_> = keys.iter().map(|key| key.name.as_str()).collect();
     let description =

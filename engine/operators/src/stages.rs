@@ -11,10 +11,12 @@ use crate::join::{Join, LookupJoin, TimedJoin};
 use crate::pattern::Pattern;
 use crate::process::Process;
 use crate::rolling::Rolling;
+use crate::specs::takes_updates;
+use crate::totals::Totals;
 use crate::unnest::Unnest;
 use crate::upsert::Upsert;
 use crate::watermark::AssignWatermarks;
-use crate::window::{WindowAggregate, WindowAssign};
+use crate::window::{self, WindowAssign};
 use crate::{Environment, Operator, Output};
 
 /// One or more operators of a chain that run as one.
@@ -116,8 +118,11 @@ impl<'a> Chain<'a> {
     /// What an aggregate computes. A final phase has the calls of the partial one that feeds it.
     pub fn grouping(self, operator: usize) -> Option<Grouping<'a>> {
         let (keys, calls, phase, input_updates) = match self.operation(operator) {
-            Operation::Aggregate(plan) => (&plan.keys, &plan.calls, plan.phase, plan.input_updates),
-            Operation::WindowAggregate(plan) => (&plan.keys, &plan.calls, plan.phase, false),
+            Operation::Aggregate(plan) => (&plan.keys, &plan.calls[..], plan.phase, plan.input_updates),
+            Operation::Fold(keys) => (keys, &[][..], Phase::Whole, true),
+            Operation::WindowAggregate(plan) => {
+                (&plan.keys, &plan.calls[..], plan.phase, takes_updates(self.job, (self.vertex, operator)))
+            }
             _ => return None,
         };
         let call_ids = self.state_ids(operator).into_iter().skip(keys.len()).take(calls.len()).collect();
@@ -150,8 +155,12 @@ impl<'a> Chain<'a> {
             Operation::Upsert(plan) => Box::new(Upsert::new(plan, input, environment)),
             Operation::Watermark(plan) => Box::new(AssignWatermarks::new(plan, &environment.context)?),
             Operation::WindowAssign(plan) => Box::new(WindowAssign::new(plan, input, environment)?),
+            Operation::Aggregate(plan) if environment.settings.batch && plan.phase != Phase::Partial => {
+                Box::new(Totals::new(&grouping()?, false, environment)?)
+            }
+            Operation::Fold(_) => Box::new(Totals::new(&grouping()?, true, environment)?),
             Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),
-            Operation::WindowAggregate(plan) => Box::new(WindowAggregate::new(plan, &grouping()?, environment)?),
+            Operation::WindowAggregate(plan) => window::aggregator(plan, &grouping()?, environment)?,
             Operation::Join(plan) if plan.lookup_table().is_some() => {
                 Box::new(LookupJoin::new(plan, input, environment)?)
             }

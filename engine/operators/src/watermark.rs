@@ -1,8 +1,8 @@
 //! Makes watermarks from rows, as if one followed every row.
 //!
 //! A row meets the largest value of the watermark expression over the rows before it. A chunk
-//! carries those values only if some row is at or behind its own, as no other row can be late;
-//! or if the job asks for them.
+//! carries those values only if some row is at most a millisecond ahead of its own: no other row can
+//! be late, or touch a session that has closed. It also does if the job asks for them.
 
 use std::sync::Arc;
 
@@ -55,7 +55,7 @@ impl SplitClock {
         }
         let (mut watermark, mut behind) = (self.watermark, self.notes_all);
         for (time, proposal) in times.iter().zip(proposals.values()) {
-            behind |= *time <= watermark;
+            behind |= time.saturating_sub(1) <= watermark;
             watermark = watermark.max(*proposal);
         }
         let met = |watermark: &mut i64, proposal: &i64| Some(std::mem::replace(watermark, *proposal.max(watermark)));

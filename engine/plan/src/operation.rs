@@ -18,6 +18,9 @@ pub enum Operation {
     WindowAssign(WindowAssign),
     Aggregate(Aggregate),
     WindowAggregate(WindowAggregate),
+    /// In batch mode, applies the changes of its input and emits the rows that are left at the end.
+    /// Its keys are all the columns.
+    Fold(Vec<usize>),
     Rolling(Rolling),
     Process(crate::Process),
     Pattern(crate::Pattern),
@@ -82,8 +85,27 @@ pub struct Window {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WindowShape {
-    Tumble { size: i64 },
-    Hop { slide: i64, size: i64 },
+    Tumble {
+        size: i64,
+    },
+    Hop {
+        slide: i64,
+        size: i64,
+    },
+    /// Windows with one start that grow by `step`, which divides `size`, until they have that size.
+    Cumulate {
+        step: i64,
+        size: i64,
+    },
+    /// A key's rows that are at most `gap` apart. Its end does not tell a session's start, so an
+    /// aggregate over assigned sessions has that as its last key.
+    Session {
+        gap: i64,
+    },
+    /// A key's rows, so many at a time as they arrive. It has no bounds, and gives zeros for them.
+    Count {
+        rows: i64,
+    },
 }
 
 /// Repeats each row for every window that holds it, and appends `window_start` and `window_end`,
@@ -92,6 +114,8 @@ pub enum WindowShape {
 pub struct WindowAssign {
     pub window: Window,
     pub time: WindowTime,
+    /// The PARTITION BY of sessions. The planner assigns those with an aggregate.
+    pub keys: Vec<usize>,
 }
 
 /// Where a window takes a row's time from.
@@ -172,7 +196,14 @@ impl Window {
         match self.shape {
             WindowShape::Tumble { size } => format!("tumble {size} {}", self.offset),
             WindowShape::Hop { slide, size } => format!("hop {slide} {size} {}", self.offset),
+            WindowShape::Cumulate { step, size } => format!("cumulate {step} {size} {}", self.offset),
+            WindowShape::Session { gap } => format!("session {gap}"),
+            WindowShape::Count { rows } => format!("count {rows}"),
         }
+    }
+
+    pub fn is_session(self) -> bool {
+        matches!(self.shape, WindowShape::Session { .. })
     }
 }
 

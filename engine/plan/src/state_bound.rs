@@ -1,6 +1,6 @@
 //! What keeps the state of each operation from growing for ever.
 
-use crate::{Interval, JoinTime, Operation, Ordered, Phase, Timing, WindowTime, Work};
+use crate::{Interval, JoinTime, Operation, Ordered, Phase, Timing, WindowShape, WindowTime, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateBound {
@@ -34,6 +34,8 @@ impl Operation {
         let by_time = |is_event_time| if is_event_time { StateBound::Watermark } else { StateBound::Clock };
         Some(match self {
             Self::Aggregate(it) if it.phase != Phase::Partial => StateBound::TimeToLive,
+            Self::WindowAggregate(it) if matches!(it.window.shape, WindowShape::Count { .. }) => StateBound::TimeToLive,
+            Self::Fold(_) => StateBound::InputEnd,
             Self::WindowAggregate(it) if it.phase != Phase::Partial => by_time(it.time != WindowTime::Processing),
             Self::Pattern(it) => it.within.map_or(StateBound::Nothing, |_| by_time(it.time.is_some())),
             Self::Join(it) => match it.time {

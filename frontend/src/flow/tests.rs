@@ -240,7 +240,7 @@ fn a_window_that_cannot_work_is_refused() {
             "from(clicks) |> window(tumble(10)) |> sum(n) |> print();",
             "from(clicks) |> window(tumble(0s)) |> sum(n) |> print();",
             "from(clicks) |> window(hop(1 min, 10s)) |> sum(n) |> print();",
-            "from(clicks) |> window(session(1s)) |> sum(n) |> print();",
+            "from(clicks) |> window(count(0)) |> sum(n) |> print();",
             "from(clicks) |> window(tumble(1s)) |> print();",
             "from(clicks) |> key_by(page) |> aggregate(count(*)) |> print();",
             "from(clicks) |> window(tumble(1s)) |> aggregate(page, count(*)) |> print();",
@@ -254,8 +254,7 @@ fn a_window_that_cannot_work_is_refused() {
             [0s] a window's size and slide must be longer than zero
             [hop(1 min, 10s)] the size of this window (10000 ms) is not a multiple of its slide (60000 ms)
                 the slide comes first, then a size that it divides
-            [session] a session window is not supported
-                use tumble(size) or hop(slide, size)
+            [0] a count window needs a whole number of rows above zero
             [print] a window must be aggregated before `print`
                 follow the window with aggregate(...), sum, min, max, min_by or max_by
             [aggregate] `aggregate` needs a window straight before it

@@ -61,6 +61,9 @@ pub(super) enum SinkKind {
 pub(super) enum Shape {
     Tumble,
     Hop,
+    Cumulate,
+    Session,
+    Count,
 }
 
 #[derive(Clone, Copy)]
@@ -126,8 +129,13 @@ pub(super) static STAGES: [Word<Stage>; 27] = [
     word("discard()", Stage::Sink(SinkKind::Discard)),
 ];
 
-pub(super) static SHAPES: [Word<Shape>; 2] =
-    [word("tumble(size[, offset])", Shape::Tumble), word("hop(slide, size[, offset])", Shape::Hop)];
+pub(super) static SHAPES: [Word<Shape>; 5] = [
+    word("tumble(size[, offset])", Shape::Tumble),
+    word("hop(slide, size[, offset])", Shape::Hop),
+    word("cumulate(step, size[, offset])", Shape::Cumulate),
+    word("session(gap)", Shape::Session),
+    word("count(rows)", Shape::Count),
+];
 
 pub(super) static ACTIONS: [Word<ActionKind>; 8] = [
     word("state(name TYPE = value[, ...])", ActionKind::State),

@@ -1,6 +1,6 @@
 //! Windows, and the stages that aggregate them.
 
-use fuseline_expr::{AggregateCall, AggregateFunction, Expr, Field, TypeKind, build};
+use fuseline_expr::{AggregateCall, AggregateFunction, Expr, ExprKind, Field, TypeKind, Value, build};
 use fuseline_plan::{
     Calc, Diagnostic, NodeKind, Operation, Partitioning, Phase, RollingFunction, Span, Window, WindowAggregate,
     WindowShape, WindowTime,
@@ -29,7 +29,11 @@ pub(super) struct Aggregation {
 fn bounds(input: &Stream, time: WindowTime) -> [Field; 3] {
     let wall = || TypeKind::Timestamp(3).not_null();
     let last = if is_instant(input, time) { TypeKind::TimestampLtz(3).not_null() } else { wall() };
-    [Field::new("window_start", wall()), Field::new("window_end", wall()), Field::new("window_time", last)]
+    // A count window has no bounds that a script could name.
+    let hidden =
+        if matches!(input.window, Some((Window { shape: WindowShape::Count { .. }, .. }, _))) { "$" } else { "" };
+    [("start", wall()), ("end", wall()), ("time", last)]
+        .map(|(bound, ty)| Field::new(format!("{hidden}window_{bound}"), ty))
 }
 
 fn is_instant(input: &Stream, time: WindowTime) -> bool {
@@ -40,16 +44,20 @@ fn is_instant(input: &Stream, time: WindowTime) -> bool {
 impl Builder<'_> {
     pub fn window(&self, call: &Call, input: Stream) -> Result<Stream> {
         let window = self.shape(call.arguments()[0])?;
-        let time = self.window_time(call, &input)?;
+        let time = match (window.shape, call.arguments().get(1)) {
+            (WindowShape::Count { .. }, None) => WindowTime::Processing,
+            (WindowShape::Count { .. }, Some(time)) => {
+                return Err(Diagnostic::new("a count window takes rows as they arrive, and has no time")
+                    .at(*time)
+                    .help("remove this argument"));
+            }
+            _ => self.window_time(call, &input)?,
+        };
         Ok(Stream { window: Some((window, time)), ..input })
     }
 
     fn shape(&self, span: Span) -> Result<Window> {
-        let call = self.source(span).whole_call("tumble(size) or hop(slide, size)")?;
-        if matches!(call.keyword().as_str(), "session" | "count") {
-            let error = Diagnostic::new(format!("a {} window is not supported", call.keyword())).at(call.name.span);
-            return Err(error.help("use tumble(size) or hop(slide, size)"));
-        }
+        let call = self.source(span).whole_call("a window, such as tumble(size)")?;
         let (kind, arguments) = (vocabulary::require(&SHAPES, "window", &call)?.meaning, call.arguments());
         let (shape, offset) = match kind {
             Shape::Tumble => (WindowShape::Tumble { size: self.length(arguments[0])? }, arguments.get(1)),
@@ -57,6 +65,21 @@ impl Builder<'_> {
                 let (slide, size) = (self.length(arguments[0])?, self.length(arguments[1])?);
                 (hop::shape(slide, size, call.span)?, arguments.get(2))
             }
+            Shape::Cumulate => {
+                let (step, size) = (self.length(arguments[0])?, self.length(arguments[1])?);
+                (hop::cumulating(step, size, call.span)?, arguments.get(2))
+            }
+            Shape::Session => (WindowShape::Session { gap: self.length(arguments[0])? }, None),
+            Shape::Count => match self.session.bind_expression(arguments[0], &[])? {
+                Expr { kind: ExprKind::Literal(Value::Int(rows @ 1..)), ty } if ty.kind.is_integer() => {
+                    (WindowShape::Count { rows }, None)
+                }
+                _ => {
+                    return Err(
+                        Diagnostic::new("a count window needs a whole number of rows above zero").at(arguments[0])
+                    );
+                }
+            },
         };
         hop::check_slices(shape, call.span)?;
         Ok(Window { shape, offset: offset.map_or(Ok(0), |offset| self.duration(*offset))? })

@@ -9,9 +9,6 @@ pub fn unsupported(what: &str, instead: &str) -> Diagnostic {
 #[derive(Clone, Copy)]
 pub enum Missing<'a> {
     Lateral,
-    GroupingSets,
-    GroupWindow(&'a str),
-    Window(&'a str),
     /// Syntax of another dialect, which sqlparser lets through.
     Foreign(&'a str),
 }
@@ -28,16 +25,6 @@ impl From<Missing<'_>> for Diagnostic {
             Missing::Lateral => {
                 unsupported("a table function after LATERAL", "expand an array or a map with CROSS JOIN UNNEST(...)")
             }
-
-            Missing::GroupingSets => unsupported(
-                "GROUPING SETS, ROLLUP or CUBE",
-                "write a GROUP BY for each set, and join them with UNION ALL",
-            ),
-            Missing::GroupWindow(name) => unsupported(
-                &format!("the group window function {name}"),
-                "write FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE) GROUP BY window_start, window_end",
-            ),
-            Missing::Window(name) => unsupported(&format!("a {name} window"), "use a TUMBLE or a HOP window"),
             Missing::Foreign(what) => Self::new(format!("{what} is not part of Flink SQL")).help("remove it"),
         }
     }
@@ -46,15 +33,6 @@ impl From<Missing<'_>> for Diagnostic {
 /// The refusal for a function of Flink's that a spelling hint would mislead about. `name` is in upper case.
 pub fn missing_function(name: &str) -> Option<Diagnostic> {
     Some(match name {
-        "GROUPING" | "GROUPING_ID" => Missing::GroupingSets.into(),
-        "TUMBLE_START" | "TUMBLE_END" | "TUMBLE_ROWTIME" | "TUMBLE_PROCTIME" | "HOP_START" | "HOP_END"
-        | "HOP_ROWTIME" | "HOP_PROCTIME" | "SESSION_START" | "SESSION_END" | "SESSION_ROWTIME" | "SESSION_PROCTIME" => {
-            Missing::GroupWindow(name).into()
-        }
-        "ARRAY_AGG" | "COLLECT" | "FIRST_VALUE" | "LAST_VALUE" | "STDDEV" | "STDDEV_POP" | "STDDEV_SAMP"
-        | "VARIANCE" | "VAR_POP" | "VAR_SAMP" | "PERCENTILE" | "JSON_ARRAYAGG" | "JSON_OBJECTAGG" => {
-            unsupported(&format!("the aggregate function {name}"), "the aggregates are COUNT, SUM, AVG, MIN and MAX")
-        }
         "PARSE_JSON" | "TRY_PARSE_JSON" => unsupported(name, "keep the JSON as a STRING, and read it with JSON_VALUE"),
         "OBJECT_OF" | "OBJECT_UPDATE" => unsupported(name, "make a ROW, and name its fields with CAST"),
         "SOURCE_WATERMARK" => unsupported(name, "declare the delay with WATERMARK FOR ts AS ts - INTERVAL '5' SECOND"),

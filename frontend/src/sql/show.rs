@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fuseline_expr::functions;
 use fuseline_plan::LogicalGraph;
 
-use super::bind::{AGGREGATES, OVER_FUNCTIONS};
+use super::bind::{OVER_FUNCTIONS, group_functions};
 use super::syntax::{Listing, NameFilter};
 use super::{Binder, Column, Role};
 use crate::catalog::{ColumnDefinition, ColumnKind, Kind, Name, Object, ObjectId, Path, TableDefinition};
@@ -45,7 +45,7 @@ impl Session {
                 list("view name", catalog.names(&database).into_iter().filter(is_view))
             }
             Listing::Functions => {
-                let mut names: Vec<&str> = functions::names().chain(AGGREGATES).chain(OVER_FUNCTIONS).collect();
+                let mut names: Vec<&str> = functions::names().chain(group_functions()).chain(OVER_FUNCTIONS).collect();
                 names.extend(self.functions.names());
                 list("function name", names)
             }

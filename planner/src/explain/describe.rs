@@ -55,6 +55,7 @@ impl Describer<'_> {
                 let window = self.window(aggregate.window, aggregate.time, aggregate.phase);
                 [vec![window], self.grouping(&aggregate.keys, &aggregate.calls, aggregate.phase)].concat()
             }
+            Operation::Fold(_) => vec!["applies the changes, and emits the final rows at the end".into()],
             Operation::Process(process) => {
                 let state = list(process.state.iter().map(|(variable, _)| variable.name.clone()));
                 let order = process
@@ -167,6 +168,11 @@ impl Describer<'_> {
         let shape = match window.shape {
             WindowShape::Tumble { size } => format!("TUMBLE {}", duration(size)),
             WindowShape::Hop { slide, size } => format!("HOP {} every {}", duration(size), duration(slide)),
+            WindowShape::Cumulate { step, size } => {
+                format!("CUMULATE {} in steps of {}", duration(size), duration(step))
+            }
+            WindowShape::Session { gap } => format!("SESSION with a gap of {}", duration(gap)),
+            WindowShape::Count { rows } => return format!("every {}", count(rows.unsigned_abs(), "row")),
         };
         let offset = if window.offset == 0 { String::new() } else { format!(" offset by {}", duration(window.offset)) };
         let time = match time {

@@ -16,9 +16,9 @@ pub(super) fn infer(mut operators: Vec<Operator>, settings: &JobSettings) -> Res
         let input_updates = updating_input.is_some();
         circumstances.settle(id, &mut operators[id], input_updates)?;
         let operator = &operators[id];
-        let updates = (passed_updates(operator, &operators).is_some()
-            && !matches!(operator.operation, Operation::Ordered(_)))
-            || starts_updates(operator);
+        let absorbs = matches!(operator.operation, Operation::Ordered(_) | Operation::WindowAggregate(_));
+        let updates = !operator.emits_at_end
+            && ((passed_updates(operator, &operators).is_some() && !absorbs) || starts_updates(operator));
         let unique_key = if updates { unique_key(operator, &operators) } else { None };
         let sides =
             Side::BOTH.map(|side| operator.inputs.iter().any(|it| it.side == side && operators[it.from].updates));
@@ -41,7 +41,7 @@ fn passed_updates<'a>(operator: &Operator, operators: &'a [Operator]) -> Option<
 }
 
 /// Whether it emits retractions even if it gets none.
-fn starts_updates(operator: &Operator) -> bool {
+pub(super) fn starts_updates(operator: &Operator) -> bool {
     match &operator.connector {
         Connector::Source(source) => source.updates,
         _ if let Operation::Join(join) = &operator.operation => join.retracts(),
@@ -75,11 +75,14 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
     let (problem, remedy) = match (&operator.operation, &operator.connector) {
         (Operation::Sink(Sink::Table(table)), Connector::Sink(sink)) if !sink.takes_updates => (
             format!("`{}` can only append rows, but this result updates", table.name),
-            "write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'",
+            "write to an upsert sink or another that takes updates, such as `print` or a file with 'format' = 'debezium-json'",
         ),
         (Operation::WindowAssign(assign), _) if assign.time != WindowTime::Processing => return Ok(()),
+        (Operation::WindowAggregate(plan), _) if plan.time != WindowTime::Processing && !operator.is_stage() => {
+            return Ok(());
+        }
         (Operation::WindowAggregate(_) | Operation::WindowAssign(_), _) => (
-            "a window needs an append-only input, but this one updates".into(),
+            "a window on processing time, or in a flow, needs an append-only input, but this one updates".into(),
             "use a plain GROUP BY on the rounded time, which takes updates",
         ),
         (Operation::Join(join), _) if time_joins::refuses_updates(join) => (
@@ -97,7 +100,12 @@ fn check_takes_updates(operator: &Operator, input: &Operator, operators: &[Opera
         _ => return Ok(()),
     };
     let (cause, alternative) = explain_updates(input, operators);
-    Err(Diagnostic::new(format!("{problem}: {cause}")).at(operator.span).help(format!("{remedy}; or {alternative}")))
+    let mut help = format!("{remedy}; or {alternative}");
+    if matches!(operator.operation, Operation::Sink(_)) && !help.contains("'batch'") {
+        help +=
+            "; or, if every table is bounded, SET 'execution.runtime-mode' = 'batch', which writes only the final rows";
+    }
+    Err(Diagnostic::new(format!("{problem}: {cause}")).at(operator.span).help(help))
 }
 
 /// Which operator makes a stream update, and what would not.
@@ -113,7 +121,7 @@ fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (
     }
     if let Operation::Join(join) = &origin.operation {
         let cause = format!("the {} retracts a row without a match when one arrives", join.kind.canonical());
-        return (cause, "use an inner join or an interval join, or SET 'execution.runtime-mode' = 'batch'");
+        return (cause, "use an inner join or an interval join");
     }
     if let Operation::Ordered(ordered) = &origin.operation {
         return ordering::explain_updates(ordered);
@@ -123,6 +131,6 @@ fn explain_updates<'a>(mut origin: &'a Operator, operators: &'a [Operator]) -> (
     let grouping = if names.is_empty() { "over all rows".into() } else { format!("by {}", names.join(", ")) };
     (
         format!("the aggregate {grouping} retracts its result whenever a row changes it"),
-        "aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once",
+        "aggregate over a window such as TUMBLE, grouped by `window_start` and `window_end`, which emits each result once",
     )
 }

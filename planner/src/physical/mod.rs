@@ -1,5 +1,6 @@
 //! Decides how a logical graph runs. Each pass fills in one thing about every [`Operator`].
 
+mod batch;
 mod chains;
 mod changes;
 mod edges;
@@ -10,6 +11,7 @@ mod parallelism;
 mod pre_aggregate;
 mod time_joins;
 mod upserts;
+mod windows;
 
 use fuseline_expr::Field;
 use fuseline_plan::{
@@ -30,6 +32,8 @@ struct Operator {
     identity: Option<Identity>,
     span: Option<Span>,
     connector: Connector,
+    /// Set by [`batch`]: whether it holds its rows until the end of its input.
+    emits_at_end: bool,
     /// Set by [`changes`]: whether it emits retractions.
     updates: bool,
     /// Set by [`changes`]: columns that tell its rows apart, if it updates and they are known.
@@ -60,7 +64,8 @@ pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Conne
         operator.connector = ask_connector(&operator.operation, connectors)
             .map_err(|error| Diagnostic { help: error.advice, ..Diagnostic::new(error.message).at(operator.span) })?;
     }
-    let operators = changes::infer(operators, settings)?;
+    let operators = if settings.batch { batch::emit_final_rows(operators)? } else { operators };
+    let operators = windows::assign_updating_rows(changes::infer(operators, settings)?);
     let operators = upserts::order_changes(operators, settings);
     let operators = parallelism::assign(operators, settings)?;
     let operators =
@@ -69,6 +74,26 @@ pub fn build(graph: LogicalGraph, settings: &JobSettings, connectors: &dyn Conne
     let bounded = operators.iter().all(|it| !matches!(&it.connector, Connector::Source(source) if !source.bounded));
     let vertices = chains::chain(operators, settings)?;
     Ok(JobGraph { settings: JobSettings { max_parallelism, ..settings.clone() }, vertices, bounded })
+}
+
+/// Builds a new list. `step` gets each operator, whose edges already point into that list, may add
+/// others there, and returns the one that its readers are to read.
+fn rebuild(operators: Vec<Operator>, mut step: impl FnMut(&mut Vec<Operator>, Operator) -> Operator) -> Vec<Operator> {
+    let mut rebuilt = Vec::with_capacity(operators.len());
+    let mut new_ids: Vec<OperatorId> = Vec::with_capacity(operators.len());
+    for mut operator in operators {
+        operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
+        let last = step(&mut rebuilt, operator);
+        new_ids.push(rebuilt.len());
+        rebuilt.push(last);
+    }
+    rebuilt
+}
+
+/// Adds an operator to a list, and gives the inputs of one that reads it.
+fn read_from(operators: &mut Vec<Operator>, operator: Operator) -> Vec<Edge> {
+    operators.push(operator);
+    vec![Edge { from: operators.len() - 1, side: Side::Left, requested: None }]
 }
 
 fn ask_connector(operation: &Operation, connectors: &dyn Connectors) -> Result<Connector, OptionError> {
@@ -92,6 +117,7 @@ impl Operator {
             identity: None,
             span,
             connector: Connector::None,
+            emits_at_end: false,
             updates: false,
             unique_key: None,
             parallelism: 1,
@@ -112,6 +138,7 @@ impl Operator {
         let (keys, phase) = match &self.operation {
             Operation::Ordered(ordered) => return Some(&ordered.keys),
             Operation::Pattern(pattern) => return Some(&pattern.columns[..pattern.keys]),
+            Operation::Fold(keys) => return Some(keys),
             Operation::Aggregate(aggregate) => (&aggregate.keys, aggregate.phase),
             Operation::WindowAggregate(aggregate) => (&aggregate.keys, aggregate.phase),
             _ => return None,

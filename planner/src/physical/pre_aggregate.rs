@@ -1,26 +1,20 @@
 //! Splits an aggregate in two, so that partial results are shuffled in the place of rows.
 
 use fuseline_expr::{Field, TypeKind};
-use fuseline_plan::{JobSettings, Operation, Phase, Side, WindowTime};
+use fuseline_plan::{JobSettings, Operation, Phase, WindowTime};
 
-use super::{Edge, Operator, OperatorId};
+use super::{Operator, read_from, rebuild};
 
 pub(super) fn split_aggregates(operators: Vec<Operator>, settings: &JobSettings) -> Vec<Operator> {
-    let mut split: Vec<Operator> = Vec::with_capacity(operators.len());
-    let mut new_ids: Vec<OperatorId> = Vec::with_capacity(operators.len());
-    for mut operator in operators {
-        operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
+    rebuild(operators, |split, mut operator| {
         // An update of a group that has expired starts it anew, which a net change of no rows would not.
-        let may_miss_rows = settings.state_ttl_ms.is_some() && operator.producers(&split).any(|input| input.updates);
-        if !may_miss_rows && let Some(partial) = partial_phase(&operator, &split) {
+        let may_miss_rows = settings.state_ttl_ms.is_some() && operator.producers(split).any(|input| input.updates);
+        if !may_miss_rows && let Some(partial) = partial_phase(&operator, split) {
             finish_from(&mut operator.operation, &partial.columns);
-            operator.inputs = vec![Edge { from: split.len(), side: Side::Left, requested: None }];
-            split.push(partial);
+            operator.inputs = read_from(split, partial);
         }
-        new_ids.push(split.len());
-        split.push(operator);
-    }
-    split
+        operator
+    })
 }
 
 /// The partial phase runs where the rows already are.
@@ -34,7 +28,11 @@ fn partial_phase(whole: &Operator, operators: &[Operator]) -> Option<Operator> {
     let (calls, phase, input_updates, has_slices) = match &mut operation {
         Operation::Aggregate(it) => (&it.calls, &mut it.phase, it.input_updates, false),
         // Only event time lets both phases agree on which slice a row is in, and on when it is complete.
-        Operation::WindowAggregate(it) if matches!(it.time, WindowTime::Event(_)) => {
+        Operation::WindowAggregate(it)
+            if matches!(it.time, WindowTime::Event(_))
+                && !it.window.is_session()
+                && !whole.producers(operators).any(|input| input.updates) =>
+        {
             (&it.calls, &mut it.phase, false, true)
         }
         _ => return None,

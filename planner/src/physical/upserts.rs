@@ -3,28 +3,21 @@
 //! Changes are in order only for each unique key of their stream. If the sink's key is another, an
 //! insert can overtake the retraction of the row that it replaces, and the sink would lose it.
 
-use fuseline_plan::{Identity, JobSettings, Operation, Side, Sink, Upsert, UpsertRule};
+use fuseline_plan::{Identity, JobSettings, Operation, Sink, Upsert, UpsertRule};
 
-use super::{Edge, Operator, OperatorId};
+use super::{Operator, read_from, rebuild};
 use crate::meaning::digest;
 
 pub(super) fn order_changes(operators: Vec<Operator>, settings: &JobSettings) -> Vec<Operator> {
-    let mut ordered: Vec<Operator> = Vec::with_capacity(operators.len());
-    let mut new_ids: Vec<OperatorId> = Vec::with_capacity(operators.len());
-    for mut operator in operators {
-        operator.inputs.iter_mut().for_each(|edge| edge.from = new_ids[edge.from]);
+    rebuild(operators, |ordered, mut operator| {
         if let Some(keys) = primary_key(&operator)
             && operator.updates
-            && settings.order_upserts.unwrap_or_else(|| !is_in_order(&operator, keys, &ordered))
+            && settings.order_upserts.unwrap_or_else(|| !is_in_order(&operator, keys, ordered))
         {
-            let upsert = materializer(&operator, keys);
-            operator.inputs = vec![Edge { from: ordered.len(), side: Side::Left, requested: None }];
-            ordered.push(upsert);
+            operator.inputs = read_from(ordered, materializer(&operator, keys));
         }
-        new_ids.push(ordered.len());
-        ordered.push(operator);
-    }
-    ordered
+        operator
+    })
 }
 
 /// The key of a sink that has one.

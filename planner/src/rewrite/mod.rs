@@ -3,6 +3,7 @@
 //! Invariants: answers do not change; a row that a filter had ruled out meets no new expression;
 //! and a node with annotations, such as a flow stage, is never merged, moved or removed.
 
+mod batch;
 mod constants;
 mod filters;
 mod graph;
@@ -11,6 +12,7 @@ mod merge;
 mod prune;
 mod ranks;
 mod references;
+mod sessions;
 mod share;
 mod subqueries;
 mod time_joins;
@@ -20,6 +22,7 @@ mod windows;
 use fuseline_expr::Context;
 use fuseline_plan::{Diagnostic, LogicalGraph};
 
+pub use batch::drop_watermarks;
 pub use graph::{consumer_counts, reaches_sink};
 
 /// How many levels of unions, with projections between them, a filter is pushed through.
@@ -34,7 +37,7 @@ pub fn optimize(graph: LogicalGraph, context: &Context) -> Result<LogicalGraph, 
     graph = windows::inline_tumbling(graph);
     graph = share::share_all_but_ranks(graph);
     // Unused expressions go first, so that they keep no two Calcs apart.
-    graph = prune::prune_columns(graph);
+    graph = sessions::gather_rows(prune::prune_columns(graph))?;
     graph = ranks::find_tops(graph);
     for _ in 0..PUSH_ROUNDS {
         graph = unions::flatten_unions(tidy(graph));

@@ -95,7 +95,7 @@ fn trim(operation: &mut Operation, emits: &mut [bool]) {
         Operation::WindowAssign(_) => emits.iter_mut().rev().take(WINDOW_COLUMNS).for_each(|flag| *flag = true),
         Operation::Process(_) | Operation::Pattern(_) => emits.fill(true),
         Operation::Ordered(ordered) => super::ranks::trim(ordered, emits),
-        Operation::Sink(_) => emits.fill(true),
+        Operation::Sink(_) | Operation::Fold(_) => emits.fill(true),
         Operation::Source(_) | Operation::Watermark(_) | Operation::Rolling(_) => {}
     }
 }

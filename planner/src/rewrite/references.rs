@@ -61,7 +61,11 @@ impl<'a> References<'a> {
                 self.expressions.push(&mut watermark.expr);
                 self.positions.push(&mut watermark.column);
             }
-            Operation::WindowAssign(assign) => self.add_time(&mut assign.time),
+            Operation::WindowAssign(assign) => {
+                self.add_time(&mut assign.time);
+                self.positions.extend(&mut assign.keys);
+            }
+            Operation::Fold(keys) => self.positions.extend(keys),
             Operation::Aggregate(aggregate) => self.add_grouping(&mut aggregate.keys, &mut aggregate.calls),
             Operation::WindowAggregate(aggregate) => {
                 self.add_time(&mut aggregate.time);

@@ -7,6 +7,7 @@ use fuseline_plan::{
 
 use super::graph::{drop_unused, free_calc, identity, is_free, operation_mut, rebuild};
 use super::references::{References, visit_columns};
+use super::sessions;
 
 /// Lets each aggregate over assigned windows read the unassigned rows, so that it adds a row to one
 /// slice and not to every window. That cannot be if something between the two reads a window's bounds.
@@ -34,6 +35,10 @@ fn slice(graph: &mut LogicalGraph, aggregate: &Node) -> Option<Node> {
     let Some(Operation::WindowAggregate(windowed)) = aggregate.operation() else { return None };
     let WindowTime::Assigned { end } = windowed.time else { return None };
     let (assign_node, assign, calcs) = find_assignment(graph, aggregate.inputs[0])?;
+    let mut sliced = aggregate.clone();
+    if windowed.window.is_session() {
+        sessions::group_by_partition(&mut sliced, &assign.keys, &calcs)?;
+    }
     let mut input = assign_node.inputs[0];
     let row_columns = &graph.nodes[input].columns;
     let mut origins = vec![Origin::Row; row_columns.len()];
@@ -53,7 +58,6 @@ fn slice(graph: &mut LogicalGraph, aggregate: &Node) -> Option<Node> {
         copies.push(Node::new(Operation::Calc(calc), Vec::new(), columns, node.span));
     }
 
-    let mut sliced = aggregate.clone();
     // Processing time refers to no column, which leaves just what the keys and calls read.
     set_time(&mut sliced, WindowTime::Processing);
     let mut read = vec![false; origins.len()];
@@ -66,7 +70,12 @@ fn slice(graph: &mut LogicalGraph, aggregate: &Node) -> Option<Node> {
     for copy in copies {
         input = graph.add(Node { inputs: vec![input], ..copy });
     }
-    Some(Node { inputs: vec![input], ..sliced })
+    sliced.inputs = vec![input];
+    Some(if windowed.window.is_session() {
+        sessions::with_start(graph, sliced, aggregate, windowed.keys.len())
+    } else {
+        sliced
+    })
 }
 
 fn set_time(aggregate: &mut Node, time: WindowTime) {

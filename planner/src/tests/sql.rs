@@ -146,7 +146,7 @@ fn what_cannot_take_updates_names_their_cause() {
         "INSERT INTO file SELECT a, COUNT(*) FROM t GROUP BY a",
         expect![[r#"
             error: `file` can only append rows, but this result updates: the aggregate by `a` retracts its result whenever a row changes it
-            help: write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or aggregate over a TUMBLE or HOP window, grouped by `window_start` and `window_end`, which emits each result once
+            help: write to an upsert sink or another that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or aggregate over a window such as TUMBLE, grouped by `window_start` and `window_end`, which emits each result once; or, if every table is bounded, SET 'execution.runtime-mode' = 'batch', which writes only the final rows
         "#]],
     );
     check(
@@ -154,7 +154,7 @@ fn what_cannot_take_updates_names_their_cause() {
         "INSERT INTO file SELECT id, balance FROM accounts",
         expect![[r#"
             error: `file` can only append rows, but this result updates: the table `accounts` is a changelog, with updates and deletes
-            help: write to a sink that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or read a table whose format only inserts
+            help: write to an upsert sink or another that takes updates, such as `print` or a file with 'format' = 'debezium-json'; or read a table whose format only inserts; or, if every table is bounded, SET 'execution.runtime-mode' = 'batch', which writes only the final rows
         "#]],
     );
     check(
@@ -187,15 +187,15 @@ fn the_default_number_of_key_groups_is_flinks() {
 }
 
 #[test]
-fn a_window_over_updates_is_refused() {
+fn a_processing_time_window_over_updates_is_refused() {
     check(
         1,
-        "CREATE TABLE changes (ts TIMESTAMP(3), WATERMARK FOR ts AS ts)
+        "CREATE TABLE changes (id INT, ts AS PROCTIME())
              WITH ('connector' = 'filesystem', 'format' = 'debezium-json', 'path' = 'changes.json');
          SELECT COUNT(*) FROM TUMBLE(TABLE changes, DESCRIPTOR(ts), INTERVAL '1' MINUTE)
          GROUP BY window_start, window_end",
         expect![[r#"
-            error: a window needs an append-only input, but this one updates: the table `changes` is a changelog, with updates and deletes
+            error: a window on processing time, or in a flow, needs an append-only input, but this one updates: the table `changes` is a changelog, with updates and deletes
             help: use a plain GROUP BY on the rounded time, which takes updates; or read a table whose format only inserts
         "#]],
     );

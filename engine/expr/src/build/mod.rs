@@ -12,7 +12,8 @@ mod logic;
 mod size;
 mod time;
 
-pub use aggregate::{aggregate, is_aggregate};
+pub(crate) use aggregate::NAMED as AGGREGATES;
+pub use aggregate::{aggregate, aggregate_names, aggregate_with_nulls, is_aggregate};
 pub use arithmetic::{arithmetic, negate};
 pub use cast::{assign, cast, coerce, try_cast};
 pub use common::common_type;

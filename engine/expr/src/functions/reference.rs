@@ -17,6 +17,15 @@ See also [JSON paths and clauses](sql/json.md) and [your own functions](sql/crea
 This page is generated. To refresh it, run `UPDATE_EXPECT=1 cargo test -p fuseline-expr reference`.
 ";
 
+const AGGREGATES: &str = "
+## Aggregates
+
+These skip NULLs, and give NULL if there are no values. [Aggregates](sql/aggregates.md) has the rules and examples.
+
+| Function | Gives |
+| --- | --- |
+";
+
 const PATTERNS: &str = "
 ## Patterns
 
@@ -58,6 +67,8 @@ pub fn reference() -> String {
             page += &format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
         }
     }
+    page += AGGREGATES;
+    page.extend(crate::build::AGGREGATES.iter().map(|(usage, _, summary)| format!("| `{usage}` | {summary} |\n")));
     let limits = format!(
         "\n## Limits\n\nA job that passes one of these fails and says which.\n\n| What | At most |\n| --- | --- |\n\
          | A string made by repeating, padding, replacing, joining or formatting | {} MiB |\n\

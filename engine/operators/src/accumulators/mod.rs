@@ -1,32 +1,37 @@
 //! The running results of aggregate calls, for groups that are known by dense ids.
 //!
-//! Calls whose state has a fixed width share [`Words`], which one compiled loop updates. Every other
-//! call has an [`Accumulator`] of its own. All state can be exported as columns and absorbed into
-//! other groups, and that one mechanism serves partial results, hopping windows and restores.
+//! Calls whose state has a fixed width share [`Words`], which one compiled loop updates, and those
+//! over the same distinct values share a [`Distinct`]. Every other call has an [`Accumulator`] of its
+//! own. All state can be exported as columns and absorbed into other groups, and that one mechanism
+//! serves partial results, merged windows and restores.
 
+mod arguments;
 mod distinct;
-mod extremes;
+mod gathered;
 mod layout;
+mod moments;
 pub mod ordered;
 mod pick;
 mod saved;
+mod sequence;
+mod sorted;
 mod sums;
 mod words;
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, AsArray, Int32Array};
-use arrow::datatypes::Int32Type;
-use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Expr, Fault, Result, Type, TypeKind};
-use fuseline_jit::{Options, Pipeline};
+use arrow::array::ArrayRef;
+use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Fault, Result, Type, TypeKind};
+use fuseline_jit::Options;
 use fuseline_plan::{Calc, Compilation, Phase};
 use fuseline_state::Extent;
 
+use self::arguments::Arguments;
 use self::distinct::Distinct;
-use self::extremes::Extremes;
 use self::layout::{ROW_COUNT, WordLayout};
+use self::moments::Moments;
 use self::pick::Pick;
 pub use self::saved::{COUNT, ROWS};
+use self::sequence::Sequence;
+use self::sorted::Sorted;
 use self::words::Words;
 
 /// The state of one call that does not fit in words.
@@ -67,13 +72,18 @@ enum State {
     /// The cells that hold the call's partial result.
     Cells(Vec<usize>),
     Own {
-        arguments: Box<Pipeline>,
+        arguments: Box<Arguments>,
         accumulator: Box<dyn Accumulator>,
+    },
+    Distinct {
+        set: usize,
+        lane: usize,
     },
 }
 
 pub struct Accumulators {
     words: Words,
+    distinct: Vec<Distinct>,
     /// `COUNT(*)`, which every group needs, and then the operator's calls.
     calls: Vec<(AggregateCall, State)>,
     input: Vec<Type>,
@@ -102,16 +112,25 @@ impl Accumulators {
             ty: TypeKind::BigInt.not_null(),
         };
         let mut states = Vec::new();
+        let mut sets: Vec<Vec<&AggregateCall>> = Vec::new();
         for call in std::iter::once(&rows).chain(calls) {
             let state = match layout.add(call, input_updates) {
                 Some(cells) => State::Cells(cells),
+                None if call.distinct && !depends_on_order(call.function) => {
+                    let set = sets.iter().position(|set| Distinct::can_share(set[0], call)).unwrap_or(sets.len());
+                    sets.resize(sets.len().max(set + 1), Vec::new());
+                    sets[set].push(call);
+                    State::Distinct { set, lane: sets[set].len() - 1 }
+                }
                 None => own_state(input, call, input_updates, options)?,
             };
             states.push((call.clone(), state));
             layout.shares = share_cells;
         }
         let words = Words::new(input, layout, options)?;
-        Ok(Self { words, calls: states, input: input.to_vec(), input_updates, options: options.clone() })
+        let distinct =
+            sets.iter().map(|set| Distinct::new(input, set, input_updates, options)).collect::<Result<_>>()?;
+        Ok(Self { words, distinct, calls: states, input: input.to_vec(), input_updates, options: options.clone() })
     }
 
     pub fn describe(
@@ -133,6 +152,7 @@ impl Accumulators {
 
     pub fn grow(&mut self, limit: usize) {
         self.words.grow(limit);
+        self.distinct.iter_mut().for_each(|set| set.grow(limit));
         self.own().for_each(|accumulator| accumulator.grow(limit));
     }
 
@@ -143,18 +163,13 @@ impl Accumulators {
 
     pub fn update(&mut self, chunk: &Chunk, groups: &[u32]) -> Result<()> {
         self.words.update(chunk, groups)?;
-        let mut tagged = None;
+        let tagged = std::cell::LazyCell::new(|| Arguments::tag(chunk, groups));
         for (_, state) in &mut self.calls {
             let State::Own { arguments, accumulator } = state else { continue };
-            let tagged = tagged.get_or_insert_with(|| {
-                let groups = Arc::new(Int32Array::from_iter_values(groups.iter().map(|group| *group as i32)));
-                chunk.with_columns(chunk.columns.iter().cloned().chain([groups as ArrayRef]).collect())
-            });
-            let mut passed = arguments.run(tagged.clone())?;
-            let groups = passed.columns.pop().ok_or_else(|| Fault::internal("a filter lost the groups"))?;
-            accumulator.update(&passed, groups.as_primitive::<Int32Type>().values().inner().typed_data())?;
+            let (passed, groups) = arguments.run(&tagged)?;
+            accumulator.update(&passed, &groups)?;
         }
-        Ok(())
+        self.distinct.iter_mut().try_for_each(|set| set.update(&tagged))
     }
 
     /// A column for each of the operator's calls.
@@ -162,6 +177,7 @@ impl Accumulators {
         let result = |(call, state): &(AggregateCall, State)| match state {
             State::Cells(cells) => Ok(self.words.result(call, cells, groups)),
             State::Own { accumulator, .. } => accumulator.results(groups),
+            State::Distinct { set, lane } => self.distinct[*set].results(*lane, groups),
         };
         self.calls[1..].iter().map(result).collect()
     }
@@ -173,6 +189,7 @@ impl Accumulators {
             match state {
                 State::Cells(cells) => columns.extend(self.words.export(cells, groups)),
                 State::Own { accumulator, .. } => columns.push(accumulator.results(groups)?),
+                State::Distinct { .. } => return Err(no_partial_result()),
             }
         }
         Ok(columns)
@@ -187,6 +204,7 @@ impl Accumulators {
                 State::Own { accumulator, .. } => {
                     accumulator.update(&Chunk::new(columns.next().into_iter().collect(), groups.len()), groups)?;
                 }
+                State::Distinct { .. } => return Err(no_partial_result()),
             }
         }
         self.words.absorb(parts, groups)
@@ -195,6 +213,7 @@ impl Accumulators {
     /// Adds the state of each group in `from` to the group at the same position in `to`.
     pub fn merge(&mut self, from: &[u32], to: &[u32]) -> Result<()> {
         self.words.merge(from, to)?;
+        self.distinct.iter_mut().try_for_each(|set| set.merge(from, to))?;
         self.own().try_for_each(|accumulator| {
             let Entries { owners, keys, values } = accumulator.export(from)?;
             let groups: Vec<_> = owners.iter().map(|owner| to[*owner as usize]).collect();
@@ -204,42 +223,57 @@ impl Accumulators {
 
     pub fn reset(&mut self, groups: &[u32]) {
         groups.iter().for_each(|group| self.words.reset(*group));
+        self.distinct.iter_mut().for_each(|set| set.reset(groups));
         self.own().for_each(|accumulator| groups.iter().for_each(|group| accumulator.reset(*group)));
     }
 
     pub fn bytes(&self) -> usize {
         let bytes = |(_, state): &(_, State)| match state {
-            State::Cells(_) => 0,
+            State::Cells(_) | State::Distinct { .. } => 0,
             State::Own { accumulator, .. } => accumulator.bytes(),
         };
-        self.words.bytes() + self.calls.iter().map(bytes).sum::<usize>()
+        self.words.bytes()
+            + self.calls.iter().map(bytes).chain(self.distinct.iter().map(Distinct::bytes)).sum::<usize>()
     }
 
     fn own(&mut self) -> impl Iterator<Item = &mut Box<dyn Accumulator>> {
         self.calls.iter_mut().filter_map(|(_, state)| match state {
-            State::Cells(_) => None,
+            State::Cells(_) | State::Distinct { .. } => None,
             State::Own { accumulator, .. } => Some(accumulator),
         })
     }
 }
 
+fn no_partial_result() -> Fault {
+    Fault::internal("a call with DISTINCT was split in two phases")
+}
+
+fn depends_on_order(function: AggregateFunction) -> bool {
+    use AggregateFunction::*;
+    matches!(function, FirstValue | LastValue | SingleValue | ListAgg | ArrayAgg | JsonArrayAgg)
+}
+
 fn own_state(input: &[Type], call: &AggregateCall, input_updates: bool, options: &Options) -> Result<State> {
     use AggregateFunction::*;
+    let types: Vec<_> = call.arguments.iter().map(|argument| argument.ty.arrow()).collect();
     let accumulator: Box<dyn Accumulator> = match call.function {
-        Count | Sum | Avg => Box::new(Distinct::new(call, options)?),
-        Min | Max if input_updates => Box::new(Extremes::new(call)?),
+        Count | Sum | Sum0 | Avg => return Err(Fault::internal("a sum has no argument")),
         FirstRow | MinBy | MaxBy if input_updates => {
             return Err(Fault::input("an aggregate that depends on the order of rows cannot read rows that change")
                 .advise("use MIN or MAX, or aggregate the rows before they are updated"));
         }
-        Min | Max | FirstRow | MinBy | MaxBy => Box::new(Pick::new(call)?),
+        Min | Max | FirstValue | LastValue | FirstRow | MinBy | MaxBy if !input_updates && !call.distinct => {
+            Box::new(Pick::new(call)?)
+        }
+        VarPop | VarSamp | StddevPop | StddevSamp => Box::new(Moments::new(call)),
+        Min | Max | Percentile | Collect => Box::new(Sorted::new(call, &types[..1])?),
+        JsonObjectAgg => Box::new(Sorted::new(call, &types)?),
+        _ => Box::new(Sequence::new(call, input_updates)?),
     };
-    // Each row's group goes through the filter as one more column.
-    let group = Expr::column(input.len(), TypeKind::Int.not_null());
-    let input = [input, std::slice::from_ref(&group.ty)].concat();
-    let calc =
-        Calc { filter: call.filter.clone(), projection: call.arguments.iter().cloned().chain([group]).collect() };
-    Ok(State::Own { arguments: Box::new(Pipeline::new(&input, &[&calc], options)?), accumulator })
+    let keeps_nulls = matches!(call.function, FirstRow | MinBy | MaxBy | SingleValue | ArrayAgg | JsonObjectAgg);
+    let calc = Calc { filter: call.filter.clone(), projection: call.arguments.clone() };
+    let arguments = Arguments::new(input, calc, if keeps_nulls { 0 } else { types.len() }, options)?;
+    Ok(State::Own { arguments: Box::new(arguments), accumulator })
 }
 
 /// How many times each row counts: 1, or -1 if it is a retraction.

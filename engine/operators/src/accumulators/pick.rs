@@ -28,7 +28,8 @@ impl Pick {
     pub fn new(call: &AggregateCall) -> Result<Self> {
         let arguments: Vec<_> = call.arguments.iter().map(|argument| argument.ty.arrow()).collect();
         let types = stored(call.function, &arguments, || DataType::Int64);
-        let ranking = Ranking::new(&types, matches!(call.function, AggregateFunction::Max | AggregateFunction::MaxBy))?;
+        use AggregateFunction::{LastValue, Max, MaxBy};
+        let ranking = Ranking::new(&types, matches!(call.function, Max | MaxBy | LastValue))?;
         Ok(Self { function: call.function, ranking, winners: Vec::new(), winner_bytes: 0, next_arrival: 0 })
     }
 
@@ -78,7 +79,11 @@ impl Accumulator for Pick {
             let winner = &mut self.winners[*group as usize];
             if winner.is_empty() || row.data() < &**winner {
                 self.winner_bytes = self.winner_bytes + row.data().len() - winner.len();
-                *winner = row.data().into();
+                if winner.len() == row.data().len() {
+                    winner.copy_from_slice(row.data())
+                } else {
+                    *winner = row.data().into()
+                }
             }
         }
         Ok(())

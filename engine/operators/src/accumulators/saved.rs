@@ -8,8 +8,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Fault, Result};
 use fuseline_state::{Extent, StateTable};
 
@@ -29,6 +29,7 @@ impl Accumulators {
             let columns = match state {
                 State::Cells(own) => own.iter().map(|cell| cells[*cell].clone()).collect(),
                 State::Own { accumulator, .. } => accumulator.save_columns(groups)?,
+                State::Distinct { .. } => Vec::new(),
             };
             named.extend(columns.into_iter().enumerate().map(|(part, column)| (column_name(id, part), column)));
         }
@@ -44,9 +45,15 @@ impl Accumulators {
     ) -> Result<u64> {
         let mut live = 0;
         for ((_, state), id) in self.calls.iter_mut().zip(ids) {
-            let State::Own { accumulator, .. } = state else { continue };
-            live += accumulator.save_entries(extent, &mut |entries| save(id, entries))?;
+            live += match state {
+                State::Cells(_) => 0,
+                State::Own { accumulator, .. } => accumulator.save_entries(extent, &mut |entries| save(id, entries))?,
+                State::Distinct { set, lane } => {
+                    self.distinct[*set].save(*lane, extent, &mut |entries| save(id, entries))?
+                }
+            };
         }
+        self.distinct.iter_mut().for_each(super::Distinct::mark_saved);
         Ok(live)
     }
 
@@ -93,15 +100,27 @@ impl Accumulators {
         keys: &[ArrayRef],
         groups: &[u32],
     ) -> Result<()> {
-        let State::Own { accumulator, .. } = &mut self.calls[call].1 else { return Err(other_form()) };
         let counts = table.required(COUNT, &DataType::Int64)?;
-        accumulator.absorb(&[keys, std::slice::from_ref(counts)].concat(), groups)
+        match &mut self.calls[call].1 {
+            State::Cells(_) => Err(other_form()),
+            State::Own { accumulator, .. } => {
+                accumulator.absorb(&[keys, std::slice::from_ref(counts)].concat(), groups)
+            }
+            State::Distinct { set, lane } => {
+                self.distinct[*set].absorb(*lane, keys, counts.as_primitive::<Int64Type>().values(), groups)
+            }
+        }
     }
 
     /// The types of the keys that tell apart one group's entries of a call.
     pub fn entry_types(&self, call: usize) -> Result<Vec<DataType>> {
-        let State::Own { accumulator, .. } = &self.calls[call].1 else { return Err(other_form()) };
-        Ok(accumulator.export(&[])?.keys.iter().map(|key| key.data_type().clone()).collect())
+        Ok(match &self.calls[call].1 {
+            State::Cells(_) => return Err(other_form()),
+            State::Own { accumulator, .. } => {
+                accumulator.export(&[])?.keys.iter().map(|key| key.data_type().clone()).collect()
+            }
+            State::Distinct { set, .. } => self.distinct[*set].types().to_vec(),
+        })
     }
 
     /// Each cell of each call, and its column if it was saved.

@@ -14,7 +14,8 @@ use super::words::nulls_unless;
 /// average is cut towards zero.
 pub fn finish(call: &AggregateCall, sums: &ArrayRef, counts: &[i64]) -> ArrayRef {
     let average = call.function == AggregateFunction::Avg;
-    let nulls = nulls_unless(counts.len(), |at| counts[at] > 0);
+    let empty_is_zero = call.function == AggregateFunction::Sum0;
+    let nulls = nulls_unless(counts.len(), |at| empty_is_zero || counts[at] > 0);
     let floats = || {
         let sums = sums.as_primitive::<Float64Type>().values().iter().zip(counts);
         sums.map(|(sum, count)| if average { sum / *count as f64 } else { *sum })
@@ -26,7 +27,7 @@ pub fn finish(call: &AggregateCall, sums: &ArrayRef, counts: &[i64]) -> ArrayRef
             let to = Shape { precision, scale };
             let from = Shape::of(&call.arguments[0].ty.kind).map_or(scale, |shape| shape.scale);
             let result = |(sum, count): (Option<i128>, &i64)| match *count {
-                ..=0 => None,
+                ..=0 => empty_is_zero.then_some(0),
                 count if average => decimal::divide(sum?, from, count.into(), 0, to),
                 _ => decimal::convert(sum?, from, to),
             };

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, BooleanArray, Decimal128Array, Float32Array,
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use fuseline_expr::arrays::from_integers;
-use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Layout, Result, Type};
+use fuseline_expr::{AggregateCall, Chunk, Layout, Result, Type};
 use fuseline_jit::{Accumulate, Options, Update, UpdateOp};
 use fuseline_state::heap_bytes;
 
@@ -48,7 +48,7 @@ impl Words {
     pub fn result(&self, call: &AggregateCall, cells: &[usize], groups: &[u32]) -> ArrayRef {
         let first = self.column(cells[0], groups);
         match call.function {
-            AggregateFunction::Sum | AggregateFunction::Avg => {
+            function if function.is_sum() => {
                 let counts: Vec<_> = groups.iter().map(|group| self.count(cells[1], *group)).collect();
                 sums::finish(call, &first, &counts)
             }

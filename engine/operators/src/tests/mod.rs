@@ -9,8 +9,11 @@ mod specs;
 mod stages;
 mod time_joins;
 mod window;
+mod window_shapes;
 
-use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Context, Expr, Field, Result, RowKind, TypeKind, Value};
+use fuseline_expr::{
+    AggregateCall, AggregateFunction, Chunk, Context, Expr, Field, Result, RowKind, TypeKind, Value, build,
+};
 use fuseline_plan::{JobSettings, Phase, Side};
 use fuseline_state::checkpoint::{OperatorState, StateWriter, Storage, read_state};
 use fuseline_state::{MemoryBudget, key_groups, owner_of};
@@ -214,7 +217,17 @@ fn calls(input_updates: bool, split: bool) -> Vec<AggregateCall> {
     calls.extend([call(Min, &[TEXT]), call(Max, &[TEXT]), call(Max, &[FLAG])]);
     let distinct: Vec<_> = calls[1..5].iter().map(|call| AggregateCall { distinct: true, ..call.clone() }).collect();
     calls.extend(distinct);
+    calls.push(call(Sum0, &[NUMBER]));
+    calls.extend(
+        [false, true].map(|distinct| build::aggregate("VAR_POP", vec![column(NUMBER)], distinct, None).unwrap()),
+    );
     if !input_updates {
+        for name in ["FIRST_VALUE", "LAST_VALUE", "ARRAY_AGG"] {
+            calls.extend(
+                [false, true].map(|distinct| build::aggregate(name, vec![column(TEXT)], distinct, None).unwrap()),
+            );
+        }
+        calls.dedup();
         calls.extend([call(FirstRow, &[TEXT]), call(MinBy, &[TIME, NUMBER]), call(MaxBy, &[TIME, NUMBER])]);
     }
     calls.extend(calls.clone().into_iter().map(|call| AggregateCall { filter: Some(column(FLAG)), ..call }));
@@ -241,7 +254,9 @@ fn naive(call: &AggregateCall, rows: &[&Row]) -> Value {
     use AggregateFunction::*;
     let mut seen: Vec<Row> = Vec::new();
     for row in rows.iter().filter(|row| call.filter.is_none() || row[FLAG] == Value::Bool(true)) {
-        let arguments = call.arguments.iter().map(|argument| row[argument.as_column().unwrap()].clone()).collect();
+        // A variance reads NUMBER through a cast.
+        let arguments =
+            call.arguments.iter().map(|argument| row[argument.as_column().unwrap_or(NUMBER)].clone()).collect();
         if !call.distinct || !seen.contains(&arguments) {
             seen.push(arguments);
         }
@@ -255,8 +270,19 @@ fn naive(call: &AggregateCall, rows: &[&Row]) -> Value {
         Sum => return Value::Int(sum()),
         Avg => return Value::Int(sum() / count),
         FirstRow => seen.first(),
+        FirstValue => complete().next(),
+        LastValue => complete().next_back(),
+        Sum0 => return Value::Int(sum()),
+        ArrayAgg if seen.is_empty() => None,
+        ArrayAgg => return Value::List(seen.concat()),
+        VarPop if count == 0 => None,
+        VarPop => {
+            let squares: i64 = complete().filter_map(|row| rank(&row[0])).map(|value| value * value).sum();
+            return Value::Int((count * squares - sum() * sum()) / (count * count));
+        }
         Min | MinBy => best(1),
         Max | MaxBy => best(-1),
+        other => panic!("no model of {other:?}"),
     };
     winner.map_or(Value::Null, |row| row[0].clone())
 }

@@ -13,15 +13,15 @@ fn build(window: Window, time: WindowTime, grouping: &Grouping, environment: &En
     WindowAggregate::new(&plan, grouping, environment).unwrap()
 }
 
-fn with_bounds(columns: Vec<Field>) -> Vec<Field> {
+pub fn with_bounds(columns: Vec<Field>) -> Vec<Field> {
     [columns, fields(&[const { TypeKind::Timestamp(3) }; 3])].concat()
 }
 
-fn bounds(start: i64, size: i64) -> [Value; 3] {
+pub fn bounds(start: i64, size: i64) -> [Value; 3] {
     [start, start + size, start + size - 1].map(Value::Int)
 }
 
-fn clock() -> SplitClock {
+pub fn clock() -> SplitClock {
     let watermark = Watermark { column: TIME, expr: column(TIME) };
     SplitClock::new(&EventTime { computed: None, watermark }, &Context::default()).unwrap()
 }
@@ -59,7 +59,7 @@ fn windows_and_lateness_owe_nothing_to_batches_phases_or_rescaling() {
         let phase = |phase| build(window, time, &grouping(&columns, &calls, phase, false), &environment);
         let last = || Box::new(phase(if split { Phase::Final } else { Phase::Whole })) as Box<dyn Operator>;
         let (mut partial, mut subtasks) = (split.then(|| phase(Phase::Partial)), Subtasks::new(&last));
-        let assign = plan::WindowAssign { window, time: WindowTime::Event(TIME) };
+        let assign = plan::WindowAssign { window, time: WindowTime::Event(TIME), keys: Vec::new() };
         let (mut assign, mut clock) = (WindowAssign::new(&assign, &input(), &environment).unwrap(), clock());
 
         let times: Vec<_> = (0..60).map(|at| at + at / 40 * 100 - random.i64(0..15)).collect();
@@ -140,8 +140,8 @@ fn processing_time_closes_by_the_clock_and_at_the_end() {
 fn a_chunk_carries_watermarks_only_if_a_row_is_behind() {
     let mut clock = clock();
     let mut met = |times: [i64; 2]| clock.stamp(Chunk::concat(&times.map(at)).unwrap()).unwrap().watermarks;
-    assert_eq!(met([1, 2]), None);
-    assert_eq!(met([5, 5]), Some(vec![2, 5].into()));
+    assert_eq!(met([1, 3]), None);
+    assert_eq!(met([5, 5]), Some(vec![3, 5].into()));
     assert_eq!(
         clock.stamp(chunk(&input(), &[vec![Value::Null; 5]])).unwrap_err().message,
         "a row's event time is NULL"

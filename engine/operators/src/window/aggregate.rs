@@ -1,4 +1,4 @@
-//! GROUP BY a tumbling or hopping window.
+//! GROUP BY a tumbling, hopping or cumulating window.
 //!
 //! Invariant: a row counts in exactly those of its windows that were open at the watermark that it
 //! met, or at the operator's own if that is ahead. That is settled as the row arrives, by the pane
@@ -111,6 +111,10 @@ impl WindowAggregate {
             if self.groups.phase == Phase::Partial {
                 return self.flush(output);
             }
+            if self.grid.cumulates {
+                self.emit_step(end, output)?;
+                continue;
+            }
             let scope = self.gather(end)?;
             due.push((end, scope));
             rows += self.panes.members(scope).len();
@@ -148,6 +152,34 @@ impl WindowAggregate {
         Ok(window)
     }
 
+    /// Emits a cumulating window, whose pane then takes in the next step's. So a step costs what is
+    /// new in it, and not all that has cumulated.
+    fn emit_step(&mut self, end: i64, output: &mut dyn Output) -> Result<()> {
+        for (windows, scope) in self.panes.take(end) {
+            self.emit_groups(self.panes.members(scope).iter().map(|id| (*id, end)), output)?;
+            let mut spent = Some(scope);
+            if windows.last > end {
+                self.groups.keys.forget_changes();
+                spent = self.panes.replace(Windows { first: end + self.grid.slide, ..windows }, scope);
+                spent.into_iter().try_for_each(|step| self.merge(step, scope))?;
+            }
+            spent.into_iter().for_each(|scope| self.groups.remove(&self.panes.release(scope)));
+        }
+        Ok(())
+    }
+
+    /// Emits groups, each with the end of its window, unless all their rows were retracted.
+    fn emit_groups(&self, groups: impl Iterator<Item = (u32, i64)>, output: &mut dyn Output) -> Result<()> {
+        let (ids, ends): (Vec<_>, Vec<_>) =
+            groups.filter(|(id, _)| self.groups.accumulators.row_count(*id) > 0).unzip();
+        for (ids, ends) in ids.chunks(self.batch_size).zip(ends.chunks(self.batch_size)) {
+            let mut chunk = self.groups.rows(ids)?;
+            chunk.columns.extend(self.grid.columns(ends.to_vec(), &self.clock));
+            output.chunk(chunk)?;
+        }
+        Ok(())
+    }
+
     fn merge(&mut self, from: u32, to: u32) -> Result<()> {
         for group in self.groups.merge_into(self.panes.members(from), to)? {
             self.panes.list(to, group);
@@ -162,11 +194,7 @@ impl WindowAggregate {
             ids.extend(self.panes.release(*scope));
             ends.resize(ids.len(), *end);
         }
-        for (ids, ends) in ids.chunks(self.batch_size).zip(ends.chunks(self.batch_size)) {
-            let mut chunk = self.groups.rows(ids)?;
-            chunk.columns.extend(self.grid.columns(ends.to_vec(), &self.clock));
-            output.chunk(chunk)?;
-        }
+        self.emit_groups(ids.iter().copied().zip(ends), output)?;
         self.groups.remove(&ids);
         self.groups.charge(self.panes.bytes())
     }

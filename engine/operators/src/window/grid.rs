@@ -31,30 +31,38 @@ pub struct Grid {
     pub slide: i64,
     size: i64,
     offset: i64,
+    /// Whether the windows within each `size` share their start.
+    pub cumulates: bool,
 }
 
 impl Grid {
     pub fn new(window: Window) -> Result<Self> {
         let (slide, size) = match window.shape {
             WindowShape::Tumble { size } => (size, size),
-            WindowShape::Hop { slide, size } => (slide, size),
+            WindowShape::Hop { slide, size } | WindowShape::Cumulate { step: slide, size } => (slide, size),
+            // Of sessions that are already assigned, only the end matters.
+            WindowShape::Session { gap } => (gap, gap),
+            WindowShape::Count { .. } => return Err(Fault::internal("a count window has no place in time")),
         };
-        if [slide, size].iter().any(|length| !(1..=LIMIT).contains(length)) {
-            return Err(Fault::input("a window's size and slide must be from a millisecond to 36 million years"));
-        }
-        Ok(Self { slide, size, offset: window.offset.rem_euclid(slide) })
+        let (slide, size) = (check_length(slide)?, check_length(size)?);
+        let cumulates = matches!(window.shape, WindowShape::Cumulate { .. });
+        Ok(Self { slide, size, offset: window.offset.rem_euclid(if cumulates { size } else { slide }), cumulates })
     }
 
     /// The windows that hold a time, and the slice of all times that have the same windows.
     pub fn locate(&self, time: i64) -> Result<(Windows, Range<i64>)> {
         let last_start = check_time(time)? - (time - self.offset).rem_euclid(self.slide);
+        if self.cumulates {
+            let windows = Windows { first: last_start + self.slide, last: self.start(time + 1) + self.size };
+            return Ok((windows, last_start..windows.first));
+        }
         let windows = Windows { first: self.first_end_after(time), last: last_start + self.size };
         Ok((windows, last_start.max(windows.first - self.slide)..self.slice_end(windows)))
     }
 
     /// The end of the slice that has these windows, or had them and some that have since closed.
     pub fn slice_end(&self, windows: Windows) -> i64 {
-        windows.first.min(windows.last - self.size + self.slide)
+        if self.cumulates { windows.first } else { windows.first.min(windows.last - self.size + self.slide) }
     }
 
     /// Those of `windows` whose last millisecond the watermark has not reached.
@@ -69,14 +77,26 @@ impl Grid {
 
     /// `window_start`, `window_end` and `window_time`.
     pub fn columns(&self, ends: Vec<i64>, clock: &WallClock) -> [ArrayRef; 3] {
-        let starts = ends.iter().map(|end| end - self.size).collect();
-        let times = ends.iter().map(|end| clock.to_time(end - 1)).collect();
-        [starts, ends, times].map(|values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef)
+        bound_columns(ends.iter().map(|end| self.start(*end)).collect(), ends, clock)
+    }
+
+    fn start(&self, end: i64) -> i64 {
+        if self.cumulates { end - 1 - (end - 1 - self.offset).rem_euclid(self.size) } else { end - self.size }
     }
 
     fn first_end_after(&self, time: i64) -> i64 {
         time + 1 + (self.offset + self.size - time - 1).rem_euclid(self.slide)
     }
+}
+
+pub fn bound_columns(starts: Vec<i64>, ends: Vec<i64>, clock: &WallClock) -> [ArrayRef; 3] {
+    let times = ends.iter().map(|end| clock.to_time(end - 1)).collect();
+    [starts, ends, times].map(|values: Vec<i64>| Arc::new(Int64Array::from(values)) as ArrayRef)
+}
+
+pub fn check_length(length: i64) -> Result<i64> {
+    let fault = || Fault::input("a window's size and slide must be from a millisecond to 36 million years");
+    (1..=LIMIT).contains(&length).then_some(length).ok_or_else(fault)
 }
 
 pub fn check_time(time: i64) -> Result<i64> {

@@ -65,6 +65,11 @@ impl Panes {
         *self.open.entry(windows).or_insert(scope)
     }
 
+    /// Makes `scope` the pane of these windows, and gives the scope that was.
+    pub fn replace(&mut self, windows: Windows, scope: u32) -> Option<u32> {
+        self.open.insert(windows, scope)
+    }
+
     /// Takes out the panes that count in the earliest window, if that ends at `end`.
     pub fn take(&mut self, end: i64) -> Vec<(Windows, u32)> {
         let next = || self.open.first_entry().filter(|pane| pane.key().first == end).map(|pane| pane.remove_entry());

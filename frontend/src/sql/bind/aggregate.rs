@@ -52,8 +52,7 @@ impl Binder<'_> {
         mut calls: Vec<AggregateCall>,
         span: Span,
     ) -> Result<Relation> {
-        let operands = calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter));
-        let input = &self.attach(input, operands.collect(), span);
+        let input = &self.attach_to_calls(input, &mut calls, span);
         let (input, keys) = self.keys_as_columns(input, keys, span);
         if let Some((windowing, end)) = grouped_window(&input, &keys) {
             hop::check_slices(windowing.window.shape, span)?;
@@ -62,6 +61,12 @@ impl Binder<'_> {
         let columns = output_columns(&input, &keys, &calls);
         let aggregate = Aggregate { keys, calls, phase: Phase::Whole, input_updates: false };
         Ok(self.add(Operation::Aggregate(aggregate), vec![input.node], columns, span))
+    }
+
+    /// Joins the subqueries that the calls read.
+    pub(super) fn attach_to_calls(&mut self, input: &Relation, calls: &mut [AggregateCall], span: Span) -> Relation {
+        let operands = calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter));
+        self.attach(input, operands.collect(), span)
     }
 
     /// Appends the keys that are not yet columns, each named by its SQL.
@@ -78,7 +83,7 @@ impl Binder<'_> {
         (if items.len() == input.columns.len() { input.clone() } else { self.calc(input, None, items, span) }, keys)
     }
 
-    fn window_aggregate(
+    pub(super) fn window_aggregate(
         &mut self,
         input: &Relation,
         keys: &[usize],
@@ -89,12 +94,19 @@ impl Binder<'_> {
         let mut bounds = window_columns(windowing);
         let bound_of = |key: &usize| bounds.iter().position(|bound| bound.role == input.columns[*key].role);
         let key_bounds: Vec<_> = keys.iter().map(bound_of).collect();
-        let other_keys: Vec<_> = keys.iter().filter(|key| bound_of(key).is_none()).copied().collect();
+        let mut other_keys: Vec<_> = keys.iter().filter(|key| bound_of(key).is_none()).copied().collect();
+        let session_start = keys.iter().find(|key| bound_of(key) == Some(0)).filter(|_| windowing.window.is_session());
+        other_keys.extend(session_start);
         let mut columns = output_columns(input, &other_keys, &calls);
         let (first_call, first_bound) = (other_keys.len(), columns.len());
         if windowing.on_processing_time {
             // No watermark follows these rows, so a second aggregate could not wait for their window.
             bounds.iter_mut().for_each(|bound| bound.role = bound.role.outside_window());
+        }
+        let mut bound_positions = [first_bound, first_bound + 1, first_bound + 2];
+        if session_start.is_some() {
+            bound_positions[0] = first_call - 1;
+            columns[first_call - 1] = bounds[0].clone();
         }
         columns.extend(bounds);
         let Windowing { window, instants, .. } = windowing;
@@ -103,7 +115,8 @@ impl Binder<'_> {
         let output = self.add(Operation::WindowAggregate(aggregate), vec![input.node], columns, span);
 
         let mut other_positions = 0..first_call;
-        let position = |bound: Option<usize>| bound.map(|bound| first_bound + bound).or_else(|| other_positions.next());
+        let position =
+            |bound: Option<usize>| bound.map(|bound| bound_positions[bound]).or_else(|| other_positions.next());
         let order = key_bounds.into_iter().filter_map(position).chain(first_call..first_bound);
         let mut items: Vec<_> = order.map(|at| output.columns[at].item(at, span)).collect();
         items.iter_mut().zip(keys).for_each(|(item, key)| item.name.clone_from(&input.columns[*key].field.name));

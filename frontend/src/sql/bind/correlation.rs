@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fuseline_expr::{AggregateFunction, CompareOp, Expr, Field, TypeKind, Value, build};
+use fuseline_expr::{AggregateCall, AggregateFunction, CompareOp, Expr, Field, TypeKind, Value, build};
 use fuseline_plan::{
     Aggregate, Clock, Join, JoinKind, Node, NodeId, NodeKind, Operation, Ordered, OverCall, Side, Span, Unnest, Work,
 };
@@ -145,13 +145,13 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
         let operands = aggregate.calls.iter_mut().flat_map(|call| call.arguments.iter_mut().chain(&mut call.filter));
         let tied = self.tie_for(operands.collect(), input)?;
         aggregate.keys.extend(width..tied.rows.columns.len());
-        let counts: Vec<_> = aggregate.calls.iter().map(|call| call.function == AggregateFunction::Count).collect();
+        let empty_results: Vec<_> = aggregate.calls.iter().map(empty_result).collect();
         let mut pulled = self.carry(Operation::Aggregate(aggregate), tied, width, fields, keys);
         if keys == 0 {
-            for (value, is_count) in pulled.values.iter_mut().zip(counts) {
+            for (value, empty) in pulled.values.iter_mut().zip(empty_results) {
                 value.ty.nullable = true;
-                if is_count {
-                    *value = build::coalesce(vec![value.clone(), Expr::literal(Value::Int(0), TypeKind::BigInt)])?;
+                if let Some(empty) = empty {
+                    *value = build::coalesce(vec![value.clone(), empty])?;
                 }
             }
             pulled.having = Some(Vec::new());
@@ -312,6 +312,19 @@ impl<'a, 'b> Decorrelator<'a, 'b> {
         let items = values.into_iter().map(item).collect();
         self.binder.calc(rows, Expr::all_of(terms), items, self.span)
     }
+}
+
+/// What a call gives for no rows, unless that is NULL.
+fn empty_result(call: &AggregateCall) -> Option<Expr> {
+    let value = match (call.function, &call.ty.kind) {
+        (AggregateFunction::Collect, _) => Value::List(Vec::new()),
+        (AggregateFunction::JsonArrayAgg, _) => Value::Text("[]".into()),
+        (AggregateFunction::JsonObjectAgg, _) => Value::Text("{}".into()),
+        (_, TypeKind::Decimal { .. }) => Value::Decimal(0),
+        (_, TypeKind::Float | TypeKind::Double) => Value::Float(0.0),
+        _ => Value::Int(0),
+    };
+    call.function.has_empty_result().then(|| Expr::literal(value, call.ty.kind.clone()))
 }
 
 /// The expressions that can read outer columns. The planner refuses one that is anywhere else.

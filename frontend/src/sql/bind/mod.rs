@@ -11,6 +11,8 @@ mod create_as;
 mod filter;
 mod frame;
 mod from;
+mod group_by;
+mod group_window;
 mod insert;
 mod join;
 mod literal;
@@ -39,7 +41,7 @@ use std::collections::HashMap;
 use fuseline_expr::{Expr, TypeError};
 use fuseline_plan::{Calc, Diagnostic, LogicalGraph, Node, NodeId, NodeKind, Operation, Span};
 
-pub use self::call::AGGREGATES;
+pub use self::call::group_functions;
 pub use self::over::OVER_FUNCTIONS;
 pub use self::relation::{Column, Item, Relation, Role};
 pub use self::scalar::Scalars;

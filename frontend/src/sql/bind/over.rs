@@ -159,9 +159,22 @@ impl Scalars<'_> {
         };
         if build::is_aggregate(&name) {
             let filter = call.filter.map(|filter| self.bind(filter)).transpose()?;
-            return Ok(OverCall::Aggregate(build::aggregate(&name, arguments, call.distinct, filter)?));
+            return Ok(OverCall::Aggregate(build::aggregate_with_nulls(
+                &name,
+                arguments,
+                call.distinct,
+                filter,
+                call.keeps_nulls,
+            )?));
         }
-        refuse_foreign(&[(call.distinct, "DISTINCT here"), (call.filter.is_some(), "FILTER here")], span)?;
+        refuse_foreign(
+            &[
+                (call.distinct, "DISTINCT here"),
+                (call.filter.is_some(), "FILTER here"),
+                (call.keeps_nulls.is_some(), "this clause about NULLs"),
+            ],
+            span,
+        )?;
         let misuse = |usage: &str| Diagnostic::new(format!("{name} cannot take these arguments")).help(usage);
         Ok(match (name.as_str(), &arguments[..]) {
             ("ROW_NUMBER", []) => OverCall::Ranking(Ranking::RowNumber),

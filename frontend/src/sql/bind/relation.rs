@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use fuseline_expr::{Expr, ExprKind, Field};
+use fuseline_expr::{Expr, ExprKind, Field, TypeKind};
 use fuseline_plan::{Diagnostic, NodeId, Span, Window};
 
 use super::columns_counted;
@@ -24,7 +24,7 @@ pub struct Column {
     /// What may come before the qualifier, unless that is an alias.
     pub database: Option<Rc<Database>>,
     pub role: Role,
-    /// Whether USING has merged it with another, so that only a qualified name finds it.
+    /// Whether only a qualified name finds it, as when USING has merged it with another.
     pub is_merged: bool,
 }
 
@@ -60,6 +60,13 @@ pub struct Item {
     pub expr: Expr,
     pub name: String,
     pub span: Span,
+}
+
+impl Windowing {
+    pub fn of(window: Window, time: &Column) -> Self {
+        let instants = matches!(time.field.ty.kind, TypeKind::TimestampLtz(_));
+        Self { window, instants, on_processing_time: time.role.outside_window() == Role::ProcessingTime }
+    }
 }
 
 impl Role {

@@ -35,6 +35,7 @@ pub struct Scalars<'a> {
     pub(super) overs: Option<super::over::Overs>,
     pub(super) aliases: super::order::Aliases,
     pub(super) surroundings: Surroundings,
+    pub(super) group_by: super::group_by::GroupBy,
     depth: usize,
 }
 
@@ -60,6 +61,7 @@ impl<'a> Scalars<'a> {
             overs: None,
             aliases: Default::default(),
             surroundings: Surroundings::default(),
+            group_by: Default::default(),
             depth: 0,
         }
     }
@@ -109,6 +111,7 @@ impl<'a> Scalars<'a> {
             _ => self.predicate(expr),
         };
         self.depth -= 1;
+        let bound = bound.map(|bound| self.group_by.widen(bound));
         // Finding an operator's place walks its operands, so that is put off until it is needed.
         bound.map_err(|error| if error.span.is_some() { error } else { error.at(place(expr)) })
     }
@@ -310,7 +313,6 @@ fn refuse(expr: &ast::Expr) -> Diagnostic {
         E::AnyOp { .. } | E::AllOp { .. } => {
             unsupported("ANY or ALL without a subquery", "write IN with a list of values")
         }
-        E::GroupingSets(_) | E::Cube(_) | E::Rollup(_) => Missing::GroupingSets.into(),
         E::ILike { .. } => unsupported("ILIKE", "write `LOWER(text) LIKE pattern`"),
         E::RLike { .. } => unsupported("RLIKE or REGEXP as an operator", "call `REGEXP(text, pattern)`"),
         E::AtTimeZone { .. } => unsupported("AT TIME ZONE", "SET 'table.local-time-zone', and use TIMESTAMP_LTZ"),

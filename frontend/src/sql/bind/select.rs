@@ -7,7 +7,6 @@ use sqlparser::ast::{
     WildcardAdditionalOptions,
 };
 
-use super::call::{Call, expressions};
 use super::order::Sortable;
 use super::over::Overs;
 use super::scalar::condition;
@@ -34,8 +33,9 @@ impl Binder<'_> {
         order_by: &[OrderByExpr],
         span: Span,
     ) -> Result<Sortable> {
-        let mut scalars = self.scalars(&input);
-        let keys = group_by.iter().map(|key| scalars.scalar(key, "GROUP BY")).collect::<Result<Vec<_>>>()?;
+        let (visible, group_by) = self.group_by(&input, group_by)?;
+        let (mut scalars, keys) = (self.scalars_over(&visible), group_by.keys.clone());
+        scalars.group_by = group_by;
         scalars.overs = Some(Overs::of(select)?);
         let mut items = scalars.items(&select.projection)?;
         let mut qualify = select.qualify.as_ref().map(|test| scalars.qualify(test, &items)).transpose()?;
@@ -57,7 +57,7 @@ impl Binder<'_> {
                 .iter_mut()
                 .chain(&mut qualify)
                 .try_for_each(|item| scalars.regroup(&mut item.expr, &keys, item.span))?;
-            input = self.aggregate(&input, keys, scalars.calls, span)?;
+            input = self.group(&input, &scalars.group_by, scalars.calls, span)?;
         }
         let output = self.compute(input, [having, qualify.map(|test| test.expr)], items, overs, span);
         Ok(Sortable { rows: if is_distinct { self.distinct(&output, span)? } else { output }, width, order })
@@ -120,22 +120,8 @@ fn check_clauses(select: &Select, span: Span) -> Result<Vec<&ast::Expr>> {
     ];
     refuse_foreign(&foreign, span)?;
     match group_by {
-        GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => {
-            Ok(keys.iter().flat_map(listed_keys).collect())
-        }
+        GroupByExpr::Expressions(keys, modifiers) if modifiers.is_empty() => Ok(keys.iter().collect()),
         _ => Err(Missing::Foreign("GROUP BY ALL, or WITH after GROUP BY,").at(span).help("list the keys")),
-    }
-}
-
-/// In GROUP BY, `(a, b)` is two keys and `()` is none.
-fn listed_keys(key: &ast::Expr) -> Vec<&ast::Expr> {
-    match key {
-        ast::Expr::Tuple(keys) => keys.iter().collect(),
-        ast::Expr::Function(function) => match Call::plain(function, place(key)) {
-            Ok(Call { name: "ROW", arguments, .. }) => expressions("ROW", arguments, place(key)).unwrap_or(vec![key]),
-            _ => vec![key],
-        },
-        _ => vec![key],
     }
 }
 
@@ -181,7 +167,8 @@ impl Scalars<'_> {
         if positions.is_empty() {
             return Err(Diagnostic::new("`*` stands for no column here").at(span).help("add a FROM clause"));
         }
-        Ok(positions.into_iter().map(|at| self.scope.columns[at].item(at, span)).collect())
+        let items = positions.into_iter().map(|at| self.scope.columns[at].item(at, span));
+        Ok(items.map(|item| Item { expr: self.group_by.widen(item.expr), ..item }).collect())
     }
 }
 

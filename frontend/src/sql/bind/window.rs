@@ -1,30 +1,30 @@
-//! Binds the window table functions TUMBLE and HOP.
+//! Binds the window table functions TUMBLE, HOP, CUMULATE and SESSION.
 
-use fuseline_expr::{Field, TypeKind, Value};
+use fuseline_expr::{Field, TypeKind, Value, build};
 use fuseline_plan::{Diagnostic, Operation, Span, Window, WindowAssign, WindowShape, WindowTime};
 use sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
 
 use super::call::{Call, expressions};
+use super::group_by::named_call;
 use super::relation::Windowing;
 use super::scope::Scope;
 use super::{Binder, Column, Relation, Role, Scalars};
 use crate::catalog::Name;
-use crate::sql::refusal::Missing;
-use crate::sql::syntax::forms::{Form, place};
+use crate::sql::syntax::forms::{Form, PARTITIONED, place};
 use crate::sql::syntax::{name_of, object_name, span_of};
 use crate::{Result, hop};
 
 /// Ten thousand years, in milliseconds; it keeps every window's bounds far from overflow.
 pub const MAX_LENGTH: i64 = 10_000 * 366 * 86_400_000;
 
-/// A function's parameters, of which only the last, OFFSET, may be left out.
-struct Signature {
+/// A function's parameters, of which only OFFSET may be left out.
+pub(super) struct Signature {
     name: &'static str,
     parameters: &'static [&'static str],
     example: &'static str,
 }
 
-const SIGNATURES: [Signature; 2] = [
+const SIGNATURES: [Signature; 4] = [
     Signature {
         name: "TUMBLE",
         parameters: &["DATA", "TIMECOL", "SIZE", "OFFSET"],
@@ -35,15 +35,23 @@ const SIGNATURES: [Signature; 2] = [
         parameters: &["DATA", "TIMECOL", "SLIDE", "SIZE", "OFFSET"],
         example: "write HOP(TABLE t, DESCRIPTOR(ts), slide, size [, offset]), with lengths such as INTERVAL '1' MINUTE",
     },
+    Signature {
+        name: "CUMULATE",
+        parameters: &["DATA", "TIMECOL", "STEP", "SIZE", "OFFSET"],
+        example: "write CUMULATE(TABLE t, DESCRIPTOR(ts), step, size [, offset]), with lengths such as INTERVAL '1' HOUR",
+    },
+    Signature {
+        name: "SESSION",
+        parameters: &["DATA", "TIMECOL", "GAP"],
+        example: "write SESSION(TABLE t [PARTITION BY k], DESCRIPTOR(ts), gap), with a gap such as INTERVAL '1' MINUTE",
+    },
 ];
 
 impl Signature {
-    fn find(function: &Name) -> Result<&'static Self> {
-        let name = function.text.to_ascii_uppercase();
-        SIGNATURES.iter().find(|signature| signature.name == name).ok_or_else(|| match name.as_str() {
-            "CUMULATE" | "SESSION" => Missing::Window(&name).at(function.span),
-            _ => function.unknown("table function", ["TUMBLE", "HOP", "UNNEST"]),
-        })
+    pub fn named(name: &str, span: Span) -> Result<&'static Self> {
+        let known = SIGNATURES.iter().map(|signature| signature.name).chain(["UNNEST"]);
+        let found = SIGNATURES.iter().find(|signature| signature.name.eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Name { text: name.into(), span }.unknown("table function", known))
     }
 
     fn misuse(&self, problem: &str, span: Span) -> Diagnostic {
@@ -68,7 +76,7 @@ impl Signature {
                 return Err(self.misuse(&format!("is given {} twice", self.parameters[at]), place(value)));
             }
         }
-        match slots[..slots.len() - 1].iter().position(Option::is_none) {
+        match slots.iter().zip(self.parameters).position(|(slot, name)| slot.is_none() && *name != "OFFSET") {
             Some(at) => Err(self.misuse(&format!("lacks its argument {}", self.parameters[at]), span)),
             None => Ok(slots.into_iter().flatten().collect()),
         }
@@ -90,28 +98,83 @@ impl Signature {
 
 impl Binder<'_> {
     pub(super) fn window(&mut self, function: &Name, arguments: &[FunctionArg]) -> Result<Relation> {
-        let signature = Signature::find(function)?;
+        let signature = Signature::named(&function.text, function.span)?;
         let arguments = signature.arrange(arguments, function.span)?;
-        let input = self.window_input(signature, arguments[0])?;
+        let (table, partition) = match named_call(arguments[0]) {
+            Some((name, mut parts)) if name == PARTITIONED && !parts.is_empty() => (parts.remove(0), parts),
+            _ => (arguments[0], Vec::new()),
+        };
+        let input = self.window_input(signature, table)?;
         let column = signature.descriptor(arguments[1])?;
         let at = Scope::new(&input.columns).find(None, &column)?;
-        let time = input.window_time(at, column.span)?;
-        let lengths = arguments.iter().zip(signature.parameters).skip(2);
+        let window = self.shape(signature, &arguments[2..], function.span)?;
+        let mut scalars = self.scalars(&input);
+        let key = |key: &&ast::Expr| {
+            let column = scalars.scalar(key, "PARTITION BY")?.as_column().filter(|_| window.is_session());
+            column.ok_or_else(|| {
+                signature.misuse(
+                    if window.is_session() { "is partitioned only by columns" } else { "takes no PARTITION BY" },
+                    place(key),
+                )
+            })
+        };
+        let keys = partition.iter().map(key).collect::<Result<_>>()?;
+        self.assign_windows(&input, window, (at, column.span), keys, function.span)
+    }
+
+    /// The windows that a function's lengths stand for.
+    pub(super) fn shape(&self, signature: &Signature, lengths: &[&ast::Expr], span: Span) -> Result<Window> {
+        let lengths = lengths.iter().zip(&signature.parameters[2..]);
         let lengths =
             lengths.map(|(length, parameter)| self.length(signature, parameter, length)).collect::<Result<Vec<_>>>()?;
         let (shape, offset) = match signature.name {
             "TUMBLE" => (WindowShape::Tumble { size: lengths[0] }, lengths.get(1)),
-            _ => (hop::shape(lengths[0], lengths[1], function.span)?, lengths.get(2)),
+            "HOP" => (hop::shape(lengths[0], lengths[1], span)?, lengths.get(2)),
+            "CUMULATE" => (hop::cumulating(lengths[0], lengths[1], span)?, lengths.get(2)),
+            _ => (WindowShape::Session { gap: lengths[0] }, None),
         };
-        let window = Window { shape, offset: offset.copied().unwrap_or(0) };
-        let instants = matches!(input.columns[at].field.ty.kind, TypeKind::TimestampLtz(_));
-        let bounds = window_columns(Windowing { window, instants, on_processing_time: time == WindowTime::Processing });
-        let kept = input
-            .columns
-            .iter()
-            .map(|column| Column { role: column.role.outside_window(), ..Column::plain(column.field.clone()) });
-        let columns = kept.chain(bounds).collect();
-        Ok(self.add(Operation::WindowAssign(WindowAssign { window, time }), vec![input.node], columns, function.span))
+        Ok(Window { shape, offset: offset.copied().unwrap_or(0) })
+    }
+
+    /// Appends the bounds of each row's windows over the column `at`. Sessions are those of `keys`.
+    pub(super) fn assign_windows(
+        &mut self,
+        input: &Relation,
+        window: Window,
+        (at, named): (usize, Span),
+        keys: Vec<usize>,
+        span: Span,
+    ) -> Result<Relation> {
+        let (width, windowing) = (input.columns.len(), Windowing::of(window, &input.columns[at]));
+        let is_timestamp = input.columns[at].field.ty.kind.is_timestamp();
+        let (input, time) = if self.session.settings.job().batch && is_timestamp && !windowing.on_processing_time {
+            (self.with_milliseconds(input, at, span)?, WindowTime::Event(width))
+        } else {
+            (input.clone(), input.window_time(at, named)?)
+        };
+        let kept =
+            |column: &Column| Column { role: column.role.outside_window(), ..Column::plain(column.field.clone()) };
+        let columns = input.columns.iter().map(kept).chain(window_columns(windowing)).collect();
+        let assigned =
+            self.add(Operation::WindowAssign(WindowAssign { window, time, keys }), vec![input.node], columns, span);
+        let mut items = assigned.items(span);
+        items.drain(width..input.columns.len());
+        Ok(self.calc(&assigned, None, items, span))
+    }
+
+    /// Appends any timestamp as a time that windows can read. As in Flink, a row without one is in none.
+    fn with_milliseconds(&mut self, input: &Relation, at: usize, span: Span) -> Result<Relation> {
+        let mut items = input.items(span);
+        let mut time = items[at].clone();
+        let filter = build::not(build::is_null(time.expr.clone())?)?;
+        let kind = if matches!(time.expr.ty.kind, TypeKind::TimestampLtz(_)) {
+            TypeKind::TimestampLtz(3)
+        } else {
+            TypeKind::Timestamp(3)
+        };
+        time.expr = build::cast(time.expr, kind)?;
+        items.push(time);
+        Ok(self.calc(input, Some(filter), items, span))
     }
 
     fn window_input(&mut self, signature: &Signature, argument: &ast::Expr) -> Result<Relation> {

@@ -14,6 +14,9 @@ use super::tokens::{located, span_of};
 /// sqlparser panics when it shows a quote that it does not know, and it knows this one.
 const MARK: char = '[';
 
+/// The name of a call whose arguments are a table and the keys of its PARTITION BY.
+pub const PARTITIONED: &str = "PARTITION BY";
+
 /// What a marked call stands for, with its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {

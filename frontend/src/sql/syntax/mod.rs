@@ -12,6 +12,7 @@ pub mod forms;
 mod json_calls;
 mod keyword_calls;
 mod mistakes;
+mod object_aggregate;
 mod operand;
 mod pattern;
 mod reader;

@@ -11,7 +11,7 @@ use super::forms::{self, Form};
 use super::reader::Reader;
 use super::tokens::{HINT, bare_word, is_word, located};
 use crate::Result;
-use crate::sql::refusal::{Missing, missing_function};
+use crate::sql::refusal::missing_function;
 
 const WITHOUT_PARENTHESES: &[&str] =
     &["CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"];
@@ -94,7 +94,10 @@ impl Reader<'_, '_> {
             ("ASYMMETRIC", _) if after_between => self.prefixed(Form::Parentheses, Precedence::Between, start),
             ("CASE", _) => self.case(),
             ("EXISTS", Token::LParen) => self.exists(start),
-            ("TABLE", Token::Word(_) | Token::LParen) => self.table_argument(start),
+            ("TABLE", Token::Word(_) | Token::LParen) => {
+                let table = self.table_argument(start)?;
+                self.partitioned(table, start)
+            }
             ("INTERVAL", Token::SingleQuotedString(_) | Token::Number(..) | Token::Minus | Token::Plus) => {
                 self.interval(start)
             }
@@ -147,6 +150,9 @@ impl Reader<'_, '_> {
 
     fn call(&mut self, keyword: &str, start: Span) -> Result<Expr> {
         let Token::Word(word) = self.advance().token else { return Err(self.expected("a function")) };
+        if keyword == "JSON_OBJECTAGG" {
+            return self.object_aggregate(start);
+        }
         if let Some(call) = self.keyword_call(keyword, start)? {
             return Ok(call);
         }
@@ -200,10 +206,15 @@ impl Reader<'_, '_> {
         }
         let mut operands = vec![Expr::CompoundIdentifier(self.path()?)];
         operands.extend(self.hint().map(|hint| forms::value(Value::Placeholder(HINT.into()), hint)));
-        if self.sees("PARTITION BY") {
-            return Err(Missing::Window("SESSION").at(self.here()));
-        }
         Ok(Form::Table.with(operands, self.since(start)))
+    }
+
+    fn partitioned(&mut self, table: Expr, start: Span) -> Result<Expr> {
+        if !self.eat(forms::PARTITIONED) {
+            return Ok(table);
+        }
+        let keys = if *self.peek(0) == Token::LParen { self.parenthesized(Self::expr)? } else { vec![self.expr()?] };
+        Ok(forms::call(forms::PARTITIONED, [vec![table], keys].concat(), self.since(start)))
     }
 
     /// Reads an OPTIONS hint, if one comes next, and gives its span.

@@ -1,22 +1,24 @@
-//! MIN and MAX over rows that can be retracted: every value is kept, with its count, in order.
+//! Calls that keep every value of a group, with its count, in order: MIN and MAX over rows that can
+//! be retracted, PERCENTILE, COLLECT and JSON_OBJECTAGG.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
-use arrow::datatypes::Int64Type;
-use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Result};
+use arrow::datatypes::{DataType, Int64Type};
+use fuseline_expr::{AggregateCall, AggregateFunction, Chunk, Fault, Result};
 use fuseline_state::{Extent, PIECE_ROWS};
 
 use super::ordered::Ranking;
-use super::{Accumulator, Entries, weights};
+use super::{Accumulator, Entries, gathered, weights};
 
 /// About what an entry costs beside its key's bytes: its share of a node, and an allocation.
 const ENTRY_BYTES: usize = 48;
 
-pub struct Extremes {
-    ranking: Ranking,
+pub struct Sorted {
+    pub call: AggregateCall,
+    pub ranking: Ranking,
     /// Keyed by the group, highest byte first, and the value. Every count is positive.
     counts: BTreeMap<Box<[u8]>, Count>,
     /// The keys whose counts have changed since the last snapshot, if there has been one.
@@ -31,52 +33,59 @@ struct Count {
     saved: bool,
 }
 
-impl Extremes {
-    pub fn new(call: &AggregateCall) -> Result<Self> {
-        let ranking = Ranking::new(&[call.ty.arrow()], call.function == AggregateFunction::Max)?;
-        Ok(Self { ranking, counts: BTreeMap::new(), changed: None, removed: Vec::new(), bytes: 0 })
+impl Sorted {
+    /// Its values are rows of `types`.
+    pub fn new(call: &AggregateCall, types: &[DataType]) -> Result<Self> {
+        let ranking = Ranking::new(types, call.function == AggregateFunction::Max)?;
+        Ok(Self { call: call.clone(), ranking, counts: BTreeMap::new(), changed: None, removed: Vec::new(), bytes: 0 })
     }
 
-    /// A group's values and their counts, the winner first.
-    fn values(&self, group: u32) -> impl Iterator<Item = (&[u8], i64)> {
-        let prefix = group.to_be_bytes();
-        let from_group = self.counts.range::<[u8], _>((Bound::Included(&prefix[..]), Bound::Unbounded));
-        from_group.map_while(move |(key, count)| Some((key.strip_prefix(&prefix)?, count.rows)))
+    /// A group's encoded values and their counts, the winner first.
+    pub fn values(&self, group: u32) -> impl DoubleEndedIterator<Item = (&[u8], i64)> {
+        let (from, to) = (group.to_be_bytes(), (group + 1).to_be_bytes());
+        let entries = self.counts.range::<[u8], _>((Bound::Included(&from[..]), Bound::Excluded(&to[..])));
+        entries.map(|(key, count)| (&key[size_of::<u32>()..], count.rows))
     }
 
-    fn add(&mut self, values: &ArrayRef, weights: impl Iterator<Item = i64>, groups: &[u32]) -> Result<()> {
-        let encoded = self.ranking.encode(std::slice::from_ref(values))?;
+    fn add(&mut self, columns: &[ArrayRef], weights: impl Iterator<Item = i64>, groups: &[u32]) -> Result<()> {
         let mut key = Vec::new();
-        for (row, weight) in weights.enumerate().filter(|(row, _)| values.is_valid(*row)) {
+        for ((value, weight), group) in self.ranking.encode(columns)?.iter().zip(weights).zip(groups) {
             key.clear();
-            key.extend_from_slice(&groups[row].to_be_bytes());
-            key.extend_from_slice(encoded.row(row).data());
-            match self.counts.get_mut(&key[..]) {
-                Some(count) if count.rows + weight > 0 => count.rows += weight,
-                Some(_) => {
-                    self.remove(&key);
-                    continue;
-                }
-                None if weight > 0 => {
-                    self.counts.insert(key[..].into(), Count { rows: weight, saved: false });
-                    self.bytes += key.len() + ENTRY_BYTES;
-                }
-                None => continue,
-            }
-            if let Some(changed) = self.changed.as_mut().filter(|changed| !changed.contains(&key[..])) {
-                changed.insert(key[..].into());
-            }
+            key.extend_from_slice(&group.to_be_bytes());
+            key.extend_from_slice(value.data());
+            self.count(&key, weight);
         }
         Ok(())
     }
 
-    fn remove(&mut self, key: &[u8]) {
-        let Some((key, count)) = self.counts.remove_entry(key) else { return };
+    /// Changes the count of a group's value, and says whether the group then holds it.
+    pub fn count(&mut self, key: &[u8], weight: i64) -> bool {
+        match self.counts.get_mut(key) {
+            Some(count) if count.rows.saturating_add(weight) > 0 => count.rows = count.rows.saturating_add(weight),
+            None if weight > 0 => {
+                self.counts.insert(key.into(), Count { rows: weight, saved: false });
+                self.bytes += key.len() + ENTRY_BYTES;
+            }
+            _ => {
+                self.remove(key);
+                return false;
+            }
+        }
+        if let Some(changed) = self.changed.as_mut().filter(|changed| !changed.contains(key)) {
+            changed.insert(key.into());
+        }
+        true
+    }
+
+    /// Gives the count that the value had.
+    pub fn remove(&mut self, key: &[u8]) -> i64 {
+        let Some((key, count)) = self.counts.remove_entry(key) else { return 0 };
         self.bytes -= key.len() + ENTRY_BYTES;
         if let Some(changed) = &mut self.changed {
             changed.remove(&key);
         }
         self.removed.extend(count.saved.then_some(key));
+        count.rows
     }
 }
 
@@ -90,14 +99,27 @@ fn entries(ranking: &Ranking, keys: &[&[u8]], counts: Option<&[i64]>) -> Result<
     })
 }
 
-impl Accumulator for Extremes {
+impl Accumulator for Sorted {
     fn grow(&mut self, _limit: usize) {}
 
     fn update(&mut self, arguments: &Chunk, groups: &[u32]) -> Result<()> {
-        self.add(&arguments.columns[0], weights(arguments), groups)
+        let (columns, signs) = (&arguments.columns, weights(arguments));
+        match self.call.function {
+            AggregateFunction::Percentile => {
+                let given = columns[2].as_primitive::<Int64Type>().values();
+                self.add(&columns[..1], signs.zip(given).map(|(sign, weight)| sign * weight.max(&0)), groups)
+            }
+            AggregateFunction::JsonObjectAgg if columns[0].null_count() > 0 => {
+                Err(Fault::input("a key of JSON_OBJECTAGG is NULL").advise("filter out such rows, or use COALESCE"))
+            }
+            _ => self.add(columns, signs, groups),
+        }
     }
 
     fn results(&self, groups: &[u32]) -> Result<ArrayRef> {
+        if !matches!(self.call.function, AggregateFunction::Min | AggregateFunction::Max) {
+            return gathered::finish(&self.call, groups.len(), &self.export(groups)?);
+        }
         let winners = groups.iter().map(|group| self.values(*group).next().map(|(value, _)| value));
         Ok(self.ranking.decode(winners)?.remove(0))
     }
@@ -133,12 +155,15 @@ impl Accumulator for Extremes {
     }
 
     fn absorb(&mut self, columns: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        self.add(&columns[0], columns[1].as_primitive::<Int64Type>().values().iter().copied(), groups)
+        let (values, counts) = columns.split_at(columns.len() - 1);
+        self.add(values, counts[0].as_primitive::<Int64Type>().values().iter().copied(), groups)
     }
 
     fn reset(&mut self, group: u32) {
         let keys: Vec<_> = self.values(group).map(|(value, _)| [&group.to_be_bytes(), value].concat()).collect();
-        keys.iter().for_each(|key| self.remove(key));
+        for key in keys {
+            self.remove(&key);
+        }
     }
 
     fn bytes(&self) -> usize {

@@ -20,6 +20,9 @@ pub struct Cli {
     pub command: Option<Command>,
     #[command(flatten)]
     pub shell: ExecutionArgs,
+    /// A script for the shell to run first [default: ~/.fuselinerc, on a terminal]
+    #[arg(short, long, value_name = "FILE")]
+    pub init: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -38,6 +41,16 @@ pub enum Command {
     },
     /// Show the job graph of a script's last job, and run nothing
     Explain(ExplainArgs),
+    /// Run the tests that are written in scripts, with no connector
+    Test {
+        /// Scripts with tests, or files of tests that name their script
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        settings: SettingArgs,
+    },
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
     /// Run the coordinators and the REST API of a standing cluster, in the foreground
     Jobmanager(SettingArgs),
     /// Run a worker of a standing cluster, in the foreground

@@ -16,10 +16,11 @@ mod script;
 mod shell;
 mod stop;
 mod taskmanager;
+mod testing;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use fuseline_cluster::coordination::Then;
 
 use cli::{Cli, Command, RestoreArgs, SavepointArgs};
@@ -44,7 +45,10 @@ fn main() -> ExitCode {
 
 fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
     match cli.command {
-        None => return shell::run(Runner::new(&cli.shell, &RestoreArgs::default(), Interrupt::cancels_only()?)?),
+        None => {
+            let runner = Runner::new(&cli.shell, &RestoreArgs::default(), Interrupt::cancels_only()?)?;
+            return shell::run(runner, cli.init);
+        }
         Some(Command::Run { script, execution, restore, detached }) => {
             let script = ScriptText::read(&script)?;
             let mut runner = Runner::new(&execution, &restore, Interrupt::default())?;
@@ -55,6 +59,12 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
         Some(Command::Explain(explain)) => {
             let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;
             planning::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
+        }
+        Some(Command::Test { files, settings }) => return testing::run(files, &configuration::given(&settings)?),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fuseline", &mut script);
+            output::print_text(&String::from_utf8_lossy(&script))?;
         }
         Some(Command::Jobmanager(settings)) => jobmanager::serve(&settings)?,
         Some(Command::Taskmanager(arguments)) => taskmanager::serve(&arguments)?,

@@ -7,6 +7,7 @@ use fuseline_frontend::{Severity, Sources};
 use fuseline_plan::Diagnostic;
 
 pub fn line(text: &str) {
+    let _screen = crate::output::make_way_for(text);
     // With standard error closed there is nobody left to tell.
     let _ = writeln!(stderr().lock(), "{text}");
 }

@@ -56,6 +56,10 @@ impl Runner {
         self.session.make_interactive();
     }
 
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
     /// Runs a script that no other will follow.
     pub fn run_whole(&mut self, text: &ScriptText) -> Result<(), Stop> {
         restore::check_one_job_restores(self.session.settings(), text)?;
@@ -89,7 +93,8 @@ impl Runner {
         }
         let graph = planning::for_cluster(planning::plan(&self.session, job, &job.settings)?)?;
         if !self.detached {
-            let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format)?, &self.interrupt);
+            let mut follower =
+                Follower::new(ResultPrinter::for_job(&graph, self.format, &self.session)?, &self.interrupt);
             let handle = client.submit(&noting_prints(graph))?;
             let outcome = follower.follow(&handle, true)?;
             return follower.conclude(outcome, Some(format!("job {}", handle.id)));
@@ -109,7 +114,7 @@ impl Runner {
         let rehearsal = self.session.settings().drill().map(Rehearsal::new).transpose()?;
         let settings = rehearsal.as_ref().map_or_else(|| job.settings.clone(), |drill| drill.before_the_stop(job));
         let graph = planning::plan(&self.session, job, &settings)?;
-        let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format)?, &self.interrupt);
+        let mut follower = Follower::new(ResultPrinter::for_job(&graph, self.format, &self.session)?, &self.interrupt);
         let mut outcome = self.follow_here(graph, workers, &mut follower)?;
         if let Some(drill) = &rehearsal
             && let Some(savepoint) = follower.take_savepoint(&mut outcome)

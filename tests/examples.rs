@@ -6,8 +6,9 @@ use crate::support::{files_under, finish, fuseline, repository, sorted_lines};
 
 #[test]
 fn each_example_prints_its_recorded_result_at_any_parallelism() {
-    let scripts =
-        files_under(&repository().join("queries")).into_iter().filter(|path| !path.parent().unwrap().ends_with("data"));
+    let scripts = files_under(&repository().join("queries"))
+        .into_iter()
+        .filter(|path| path.parent().unwrap().ends_with("queries"));
     for script in scripts.filter(|path| !path.ends_with("word_count.flow")) {
         let recorded = repository().join("tests/examples").join(script.with_extension("txt").file_name().unwrap());
         for options in [&["-p1"][..], &["-p3", "--workers=2"]] {

@@ -53,3 +53,45 @@ fn ctrl_c_cancels_the_query_and_not_the_shell() {
     shell.type_in("SELECT 'still here' AS answer;\n");
     assert!(shell.finish().output().ends_with("answer\nstill here\n"));
 }
+
+#[test]
+fn it_has_help_on_every_function() {
+    let names = finish(&mut fuseline(&["--format=csv"]), "SHOW FUNCTIONS;").output();
+    let questions: String = names.lines().skip(1).map(|name| format!("help {name}\n")).collect();
+    assert_eq!(finish(&mut fuseline(&[]), questions).errors(0), "");
+
+    let input = "CREATE FUNCTION twice(n INT) AS n * 2;\nhelp twice\nHELP character_length;\nhelp key_by\nhelp uper";
+    let finished = finish(&mut fuseline(&[]), input);
+    assert!(finished.stderr.contains("did you mean `UPPER`?"), "{}", finished.stderr);
+    expect![[r#"
+        twice(n INT)
+          Declared in this session. It gives INT.
+        CHAR_LENGTH(text)
+          The number of characters.
+          Also named CHARACTER_LENGTH.
+          CHAR_LENGTH('héllo') gives 5
+        key_by(expr[, ...])
+          A stage in flow; see docs/flow.md.
+    "#]]
+    .assert_eq(&finished.output());
+}
+
+#[test]
+fn an_init_file_runs_first_and_its_error_ends_the_shell() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let shell = || finish(fuseline(&["--format=csv", "-i"]).arg(file.path()), "SELECT * FROM v;");
+    std::fs::write(&file, "CREATE VIEW v AS SELECT 7 AS n;").unwrap();
+    assert_eq!(shell().output(), "n\n7\n");
+    std::fs::write(&file, "CREATE VIEW v AS SELECT 7 AS n;\nSELEC 1;").unwrap();
+    let finished = shell();
+    assert_eq!(finished.stdout, "");
+    assert!(finished.errors(1).contains(&format!("{}:2:1", file.path().display())));
+}
+
+#[test]
+fn other_shells_get_completions_for_the_command_line() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = finish(&mut fuseline(&["completions", shell]), "").output();
+        assert!(script.contains("taskmanager") && script.contains("from-savepoint"), "{shell}");
+    }
+}

@@ -185,6 +185,12 @@ impl Catalog {
         ids.filter(|id| id.database == *database).map(|id| id.name.as_str()).collect()
     }
 
+    /// Whether several databases have something of this name.
+    pub fn is_ambiguous(&self, name: &str) -> bool {
+        let ids = self.permanent.keys().chain(self.temporary.keys());
+        ids.filter(|id| id.name == name).collect::<BTreeSet<_>>().len() > 1
+    }
+
     pub fn get(&self, id: &ObjectId) -> Option<&Object> {
         self.visible(id).map(|(object, _)| object)
     }

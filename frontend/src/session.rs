@@ -7,7 +7,7 @@ use fuseline_plan::{Connectors, Diagnostic, ExplainDetail, JobSettings, LogicalG
 
 use crate::catalog::{Catalog, ObjectId};
 use crate::flow::{FlowScript, Streams};
-use crate::sql::{Tokens, UserFunctions};
+use crate::sql::{TestCase, Tokens, UserFunctions};
 use crate::{Result, Settings, Sources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,8 @@ pub struct Session {
     pub(crate) notices: Vec<Diagnostic>,
     pub(crate) streams: Streams,
     pub(crate) interactive: bool,
+    /// Absent while tests are skipped.
+    pub(crate) tests: Option<Vec<TestCase>>,
 }
 
 /// What is left of a script. A statement is parsed only when its turn comes.
@@ -66,6 +68,14 @@ pub struct Job {
     pub creates: Option<ObjectId>,
 }
 
+impl Script {
+    /// Takes the next statement, if it is SQL and `is_wanted`.
+    pub(crate) fn take_if(&mut self, is_wanted: impl FnOnce(&Tokens) -> bool) -> Option<Tokens> {
+        let Remaining::Sql(statements) = &mut self.0 else { return None };
+        statements.pop_front_if(|statement| is_wanted(statement))
+    }
+}
+
 impl Language {
     /// Flow, if the text starts as only a flow script does or holds a `|>`; otherwise SQL.
     pub fn guess(text: &str) -> Self {
@@ -84,12 +94,17 @@ impl Session {
             notices: Vec::new(),
             streams: Streams::default(),
             interactive: false,
+            tests: None,
         }
     }
 
     /// Says that more scripts will follow, as in the shell, so that one may name a stream and not use it.
     pub fn make_interactive(&mut self) {
         self.interactive = true;
+    }
+
+    pub fn is_interactive(&self) -> bool {
+        self.interactive
     }
 
     pub fn settings(&self) -> &Settings {

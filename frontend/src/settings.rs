@@ -45,6 +45,10 @@ impl Settings {
         Ok(None)
     }
 
+    pub fn keys() -> impl Iterator<Item = &'static str> {
+        KEYS.iter().map(|key| key.name)
+    }
+
     /// Undoes the changes to one key, or to all.
     pub fn reset(&mut self, key: Option<&str>) {
         match key {

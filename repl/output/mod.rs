@@ -1,19 +1,27 @@
 //! Everything that the client writes to standard output: results, listings and plans.
 
 mod final_table;
+mod grid;
 mod lines;
+mod live;
 mod row;
+mod screen;
 mod table;
 
 use std::io::Write;
 
 use clap::ValueEnum;
 use fuseline_expr::{Chunk, Field, TypeKind, Value, Zone};
+use fuseline_frontend::Session;
 use fuseline_plan::{JobGraph, Operation, Partitioning};
 
 use crate::stop::Stop;
 use final_table::FinalTable;
+pub use grid::printable;
 use row::{Row, RowWriter};
+pub use screen::make_way_for;
+
+const RESULT_MODE: &str = "sql-client.execution.result-mode";
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -36,12 +44,23 @@ struct Shape {
     /// Whether the order of its rows is an accident of hashing, so that sorting them loses nothing.
     shuffled: bool,
     zone: Zone,
+    updating: Updating,
+}
+
+/// How the `table` format shows changes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Updating {
+    /// One by one if the result never ends, and otherwise not at all.
+    AsNeeded,
+    InPlace,
+    OneByOne,
 }
 
 /// Arranges rows whose cells are already text.
 trait Layout {
     fn begin(&mut self, out: &mut Vec<u8>);
     fn row(&mut self, row: &Row, out: &mut Vec<u8>);
+    fn end_chunk(&mut self) {}
     fn end(&mut self, _out: &mut Vec<u8>) {}
 }
 
@@ -55,8 +74,16 @@ pub struct ResultPrinter {
 
 impl ResultPrinter {
     /// `None` for a job that sends no rows to the client.
-    pub fn for_job(graph: &JobGraph, format: Format) -> Result<Option<Self>, Stop> {
+    pub fn for_job(graph: &JobGraph, format: Format, session: &Session) -> Result<Option<Self>, Stop> {
         let Some((vertex, sink)) = graph.result() else { return Ok(None) };
+        let is_mode = |mode| format == Format::Table && session.settings().is(RESULT_MODE, mode);
+        let updating = if is_mode("changelog") {
+            Updating::OneByOne
+        } else if is_mode("table") && session.is_interactive() && screen::can_redraw() {
+            Updating::InPlace
+        } else {
+            Updating::AsNeeded
+        };
         let shape = Shape {
             columns: sink.columns.clone(),
             bounded: graph.bounded,
@@ -64,18 +91,25 @@ impl ResultPrinter {
             shuffled: !vertex.operators.iter().any(|it| matches!(&it.operation, Operation::Ordered(it) if it.sorts()))
                 && vertex.inputs.iter().any(|edge| matches!(edge.partitioning, Partitioning::Hash(_))),
             zone: Zone::parse(&graph.settings.time_zone)?,
+            updating,
         };
         Ok(Some(Self::new(shape, format)))
     }
 
     fn new(shape: Shape, format: Format) -> Self {
-        let shows_kinds = format == Format::Changelog || (shape.updates && !shape.bounded);
+        let keeps_changing = shape.updates && !shape.bounded;
+        let shows_kinds = format == Format::Changelog || shape.updating == Updating::OneByOne || keeps_changing;
         let kind_column = shows_kinds.then(|| Field::new("op", TypeKind::Char(2).not_null()));
         let columns: Vec<Field> = kind_column.into_iter().chain(shape.columns.iter().cloned()).collect();
         Self {
             layout: match format {
-                Format::Table if shape.bounded => Box::new(table::Table::measured(columns, shape.shuffled)),
-                Format::Table => Box::new(table::Table::live(columns)),
+                Format::Table if keeps_changing && shape.updating == Updating::InPlace => {
+                    Box::new(live::LiveTable::new(shape.columns.clone()))
+                }
+                Format::Table if shape.bounded => {
+                    Box::new(table::Table::measured(columns, shape.shuffled && !shows_kinds))
+                }
+                Format::Table => Box::new(table::Table::streaming(columns)),
                 Format::Csv => Box::new(lines::Delimited::csv(columns)),
                 Format::Changelog => Box::new(lines::Delimited::tabs(columns)),
                 Format::Jsonl => Box::new(lines::JsonLines(columns)),
@@ -101,6 +135,7 @@ impl ResultPrinter {
             Some(table) => table.apply(kind, row),
             None => self.layout.row(row, &mut self.out),
         });
+        self.layout.end_chunk();
         write_out(&mut self.out)
     }
 
@@ -125,7 +160,14 @@ pub fn print_listing(format: Format, names: &[String], rows: &[Vec<Option<String
         Value::to_array(&cells, &ty)
     };
     let columns = names.iter().map(|name| Field::new(name, ty.clone())).collect();
-    let shape = Shape { columns, bounded: true, updates: false, shuffled: false, zone: Zone::utc() };
+    let shape = Shape {
+        columns,
+        bounded: true,
+        updates: false,
+        shuffled: false,
+        zone: Zone::utc(),
+        updating: Updating::AsNeeded,
+    };
     let mut printer = ResultPrinter::new(shape, format);
     printer.begin()?;
     printer.rows(&Chunk::new((0..names.len()).map(column).collect(), rows.len()))?;

@@ -1,20 +1,23 @@
-//! Aligned columns, for people to read. No value is ever cut: a wide one pushes its neighbours along.
-
-use std::cmp::Ordering;
+//! Aligned columns, for people to read. No value is ever cut: a wide one pushes its neighbours along
+//! or, where a terminal has no room for that, goes on in the next line.
 
 use fuseline_expr::{Field, TypeKind};
-use unicode_width::UnicodeWidthStr;
 
-use super::{Layout, Row};
+use super::grid::{self, Grid};
+use super::{Layout, Row, screen};
 
 /// How many rows are held back to measure the columns. Later ones are printed as they come.
 const MEASURED_ROWS: usize = 1_000;
 /// One huge value does not widen its whole column.
-const WIDEST_COLUMN: usize = 100;
+pub const WIDEST_COLUMN: usize = 100;
 
 pub struct Table {
     columns: Vec<Field>,
-    widths: Vec<usize>,
+    grid: Grid,
+    /// The width of the terminal, if there is one.
+    room: Option<usize>,
+    /// Whether the terminal has no room for so many columns, so that each cell gets a line.
+    stacked: bool,
     /// `None` once the header is out, or if it need not wait.
     held: Option<Vec<Vec<String>>>,
     sorts: bool,
@@ -23,50 +26,68 @@ pub struct Table {
 impl Table {
     /// For a result that ends. If it `sorts`, a result that can be held whole is put in order.
     pub fn measured(columns: Vec<Field>, sorts: bool) -> Self {
-        let widths = columns.iter().map(|column| printable(&column.name).width()).collect();
-        Self { columns, widths, held: Some(Vec::new()), sorts }
+        let (grid, room) = (Grid::new(&columns), screen::size().map(|size| size.columns));
+        Self { columns, grid, room, stacked: false, held: Some(Vec::new()), sorts }
     }
 
     /// For a result whose rows cannot wait, so widths are guessed from the types.
-    pub fn live(columns: Vec<Field>) -> Self {
-        let widths =
-            columns.iter().map(|column| usual_width(&column.ty.kind).max(printable(&column.name).width())).collect();
-        Self { columns, widths, held: None, sorts: false }
+    pub fn streaming(columns: Vec<Field>) -> Self {
+        let mut table = Self { held: None, ..Self::measured(columns, false) };
+        for (width, column) in table.grid.widths.iter_mut().zip(&table.columns) {
+            *width = usual_width(&column.ty.kind).max(*width);
+        }
+        table
+    }
+
+    pub fn add(&mut self, cells: Vec<String>, out: &mut Vec<u8>) {
+        match &mut self.held {
+            Some(held) if held.len() < MEASURED_ROWS => held.push(cells),
+            _ => {
+                self.release(out);
+                self.line(&cells, out);
+            }
+        }
     }
 
     fn release(&mut self, out: &mut Vec<u8>) {
         let Some(rows) = self.held.take() else { return };
-        for (at, width) in self.widths.iter_mut().enumerate() {
-            *width = rows.iter().map(|row| row[at].width().min(WIDEST_COLUMN)).fold(*width, usize::max);
-        }
+        rows.iter().for_each(|row| self.grid.make_room(row, WIDEST_COLUMN));
         self.header(out);
         rows.iter().for_each(|row| self.line(row, out));
     }
 
-    fn header(&self, out: &mut Vec<u8>) {
-        self.rule(out);
-        self.line(&self.columns.iter().map(|column| printable(&column.name)).collect::<Vec<_>>(), out);
-        self.rule(out);
+    fn header(&mut self, out: &mut Vec<u8>) {
+        match self.room.map(|room| self.grid.squeezed(self.columns.len(), room)) {
+            Some(Some(squeezed)) => self.grid = squeezed,
+            Some(None) => {
+                self.stacked = true;
+                return;
+            }
+            None => {}
+        }
+        self.grid.rule(out);
+        self.line(&grid::names(&self.columns), out);
+        self.grid.rule(out);
     }
 
     fn rule(&self, out: &mut Vec<u8>) {
-        for width in &self.widths {
-            out.push(b'+');
-            out.resize(out.len() + width + 2, b'-');
+        match self.room.filter(|_| self.stacked) {
+            Some(room) => out.extend(std::iter::repeat_n(b'-', room.min(40)).chain([b'\n'])),
+            None => self.grid.rule(out),
         }
-        out.extend_from_slice(b"+\n");
     }
 
     fn line(&self, cells: &[String], out: &mut Vec<u8>) {
-        for ((cell, width), column) in cells.iter().zip(&self.widths).zip(&self.columns) {
-            let padding = width.saturating_sub(cell.width());
-            let (before, after) = if column.ty.kind.is_numeric() { (padding, 0) } else { (0, padding) };
-            out.push(b'|');
-            out.resize(out.len() + 1 + before, b' ');
-            out.extend_from_slice(cell.as_bytes());
-            out.resize(out.len() + 1 + after, b' ');
+        match self.room {
+            None => self.grid.line(cells, out),
+            Some(room) if !self.stacked => self.grid.wrapped_line(cells, room, out),
+            Some(_) => {
+                self.rule(out);
+                for (name, cell) in grid::names(&self.columns).iter().zip(cells) {
+                    out.extend_from_slice(format!("{name}: {cell}\n").as_bytes());
+                }
+            }
         }
-        out.extend_from_slice(b"|\n");
     }
 }
 
@@ -78,41 +99,16 @@ impl Layout for Table {
     }
 
     fn row(&mut self, row: &Row, out: &mut Vec<u8>) {
-        let show = |cell: Option<&[u8]>| cell.map_or("NULL".into(), |text| printable(&String::from_utf8_lossy(text)));
-        let cells: Vec<String> = row.cells().map(show).collect();
-        match &mut self.held {
-            Some(held) if held.len() < MEASURED_ROWS => held.push(cells),
-            _ => {
-                self.release(out);
-                self.line(&cells, out);
-            }
-        }
+        self.add(grid::cells(row), out);
     }
 
     fn end(&mut self, out: &mut Vec<u8>) {
         if let Some(held) = self.held.as_mut().filter(|_| self.sorts) {
-            held.sort_by(|left, right| compare(&self.columns, left, right));
+            held.sort_by_cached_key(|cells| grid::sort_key(&self.columns, cells.clone()));
         }
         self.release(out);
         self.rule(out);
     }
-}
-
-fn compare(columns: &[Field], left: &[String], right: &[String]) -> Ordering {
-    let number = |cell: &String| cell.parse().unwrap_or(f64::NEG_INFINITY);
-    let orders = columns.iter().zip(left.iter().zip(right)).map(|(column, (left, right))| {
-        if column.ty.kind.is_numeric() { number(left).total_cmp(&number(right)) } else { left.cmp(right) }
-    });
-    orders.fold(Ordering::Equal, Ordering::then)
-}
-
-/// Spells out control characters, which would break the table or command the terminal.
-fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() { shown.extend(character.escape_default()) } else { shown.push(character) }
-    }
-    shown
 }
 
 fn usual_width(kind: &TypeKind) -> usize {

@@ -16,6 +16,7 @@ mod sink;
 mod socket;
 mod source;
 mod split;
+mod stated;
 #[cfg(test)]
 mod testing;
 
@@ -31,6 +32,7 @@ pub use registry::BuiltIn;
 pub use sink::{Close, Prepared, SinkWriter, discard_uncommitted, open_sink};
 pub use source::{Read, Skipped, SplitReader, open_split, splits};
 pub use split::{Split, SplitState, deal};
+pub use stated::{STATED_ROWS, state_rows};
 
 /// What a reader or a writer knows of the subtask that runs it.
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::registry::{as_fault, readable};
 use crate::split::Place;
-use crate::{IoContext, Split, SplitState, deal};
+use crate::{IoContext, STATED_ROWS, Split, SplitState, deal, stated};
 
 #[derive(Debug)]
 pub enum Read {
@@ -53,10 +53,16 @@ pub(crate) trait Readable {
 
 /// Lists a source's input and deals it out: one list, perhaps empty, for each subtask.
 pub fn splits(source: &Source, parallelism: u32) -> Result<Vec<Vec<SplitState>>> {
+    if source.table.options.contains_key(STATED_ROWS) {
+        return Ok(deal(vec![Split::values(0).into()], parallelism));
+    }
     let places = readable(&source.table).map_err(as_fault)?.splits(source, parallelism.max(1) as usize)?;
     Ok(deal(places.into_iter().map(|place| Split(place).into()).collect(), parallelism))
 }
 
 pub fn open_split(source: &Source, split: &Split, io: &IoContext) -> Result<Box<dyn SplitReader>> {
+    if let Some(rows) = source.table.options.get(STATED_ROWS) {
+        return stated::open(source, rows, split, io);
+    }
     readable(&source.table).map_err(as_fault)?.open(source, &split.0, io)
 }

@@ -24,6 +24,8 @@ use fuseline_plan::{Diagnostic, ExplainDetail, ExplainFormat, LogicalGraph, Node
 use self::builder::Builder;
 use self::stream::Stream;
 use self::syntax::{Source, Statement};
+pub(crate) use self::vocabulary::usages;
+pub use self::vocabulary::{flow_stages, flow_words};
 use crate::catalog::Name;
 use crate::{Action, Job, Result, Session};
 
@@ -32,6 +34,13 @@ use crate::{Action, Job, Result, Session};
 pub(crate) struct Streams {
     graph: LogicalGraph,
     named: BTreeMap<String, Stream>,
+}
+
+impl Session {
+    /// The names that `let` has given.
+    pub fn stream_names(&self) -> impl Iterator<Item = &str> {
+        self.streams.named.keys().map(String::as_str)
+    }
 }
 
 /// How far a flow script has been read.

@@ -24,7 +24,7 @@ use crate::Sources;
 use crate::catalog::Name;
 
 /// The words that start a statement which is left to SQL.
-const SQL_STATEMENTS: [&str; 8] = ["set", "reset", "create", "drop", "show", "describe", "desc", "use"];
+const SQL_STATEMENTS: [&str; 9] = ["set", "reset", "create", "drop", "show", "describe", "desc", "use", "test"];
 const EXPLAIN_DETAILS: [&str; 5] = ["logical", "execution", "ir", "json", "dot"];
 
 #[derive(Debug)]

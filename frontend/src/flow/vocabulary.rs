@@ -183,6 +183,30 @@ fn names<T>(words: &[Word<T>]) -> impl Iterator<Item = &'static str> {
     words.iter().map(Word::name)
 }
 
+/// Each word of the language, with how it is written and what it is.
+pub(crate) fn usages() -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+    fn of<T>(words: &[Word<T>], what: &'static str) -> Vec<(&'static str, &'static str, &'static str)> {
+        words.iter().map(|word| (word.name(), word.usage, what)).collect()
+    }
+    let kinds = [
+        of(&SOURCES, "A source"),
+        of(&STAGES, "A stage"),
+        of(&SHAPES, "A shape of window"),
+        of(&ACTIONS, "An action of `process`"),
+        of(&ANNOTATIONS, "An annotation"),
+    ];
+    kinds.into_iter().flatten()
+}
+
+pub fn flow_words() -> impl Iterator<Item = &'static str> {
+    usages().map(|(name, ..)| name)
+}
+
+/// The words that can follow `|>`.
+pub fn flow_stages() -> impl Iterator<Item = &'static str> {
+    names(&STAGES)
+}
+
 pub(super) fn has<T>(words: &[Word<T>], call: &Call) -> bool {
     names(words).any(|name| name.eq_ignore_ascii_case(&call.name.text))
 }

@@ -72,6 +72,7 @@ pub const KEYS: &[Key] = &[
     key("table.exec.source.idle-timeout", Accepts::Duration, "0 ms"),
     key("table.exec.source.cdc-events-duplicate", Accepts::Flag, "false"),
     key("table.exec.sink.upsert-materialize", Accepts::Choice(&["AUTO", "NONE", "FORCE"]), "AUTO"),
+    key("sql-client.execution.result-mode", Accepts::Choice(&["table", "changelog", "tableau"]), "table"),
     key("slot.request.timeout", Accepts::PositiveDuration, "5 min"),
     key("taskmanager.numberOfTaskSlots", Accepts::Count(MAX_PARALLELISM), "1"),
     unset("taskmanager.memory.process.size", Accepts::Size),

@@ -32,6 +32,8 @@ impl Session {
             Statement::Set(setting) => self.set(&setting)?,
             Statement::Reset(key) => self.settings.reset(key.as_deref()),
             Statement::Alter(alter) => self.alter(*alter)?,
+            Statement::Test(test) => self.note_test(test)?,
+            Statement::TestScript(path) => return Err(super::test_case::misplaced_script(&path)),
             Statement::Organize(command) => self.catalog.organize(command)?,
             Statement::Jobs(command) => return Ok(Some(Action::Jobs(command))),
             Statement::Show(listing, filter) => return self.show(listing, filter).map(Some),

@@ -8,11 +8,15 @@ mod like;
 mod refusal;
 mod show;
 mod syntax;
+mod test_case;
 #[cfg(test)]
 mod tests;
 mod user_functions;
+mod vocabulary;
 
 pub(crate) use bind::{Binder, Column, Item, MAX_LENGTH, Relation, Role};
 pub(crate) use syntax::Tokens;
 pub use syntax::is_complete;
+pub use test_case::{Change, StatedRows, TestCase};
 pub(crate) use user_functions::UserFunctions;
+pub use vocabulary::{as_name, keywords};

@@ -41,7 +41,7 @@ use arrow::array::ArrayRef;
 pub use self::declare::arity;
 use self::declare::{Function, Site};
 pub(crate) use self::operand::evaluating;
-pub use self::reference::{examples, reference};
+pub use self::reference::{examples, help, reference};
 pub(crate) use self::strings::fused;
 use crate::spelling::nearest;
 use crate::{Context, Expr, Fault, Result, Type, TypeError};

@@ -53,6 +53,24 @@ pub fn examples() -> impl Iterator<Item = (&'static str, &'static str)> {
         .filter(|(call, _)| !call.is_empty())
 }
 
+/// What the page says of one scalar or aggregate function, as plain text.
+pub fn help(name: &str) -> Option<String> {
+    let Some(function) = super::find(name) else {
+        let mut aggregates = crate::build::aggregate_names().zip(crate::build::AGGREGATES);
+        let (_, (usage, _, summary)) = aggregates.find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        return Some(format!("{usage}\n  An aggregate. {summary}"));
+    };
+    let mut text = format!("{}\n  {}", function.usage, function.summary);
+    if !function.aliases.is_empty() {
+        text += &format!("\n  Also named {}.", function.aliases.join(", "));
+    }
+    let (call, result) = function.example;
+    if !call.is_empty() {
+        text += &format!("\n  {call} gives {}", if result.is_empty() { "''" } else { result });
+    }
+    Some(text)
+}
+
 /// The page in Markdown.
 pub fn reference() -> String {
     let mut page = INTRODUCTION.to_owned();

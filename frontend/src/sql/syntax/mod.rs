@@ -18,10 +18,11 @@ mod pattern;
 mod reader;
 mod show;
 mod statement;
+pub mod test_case;
 mod tokens;
 mod types;
 mod values;
-mod words;
+pub mod words;
 
 use fuseline_expr::{MAX_DEPTH, Type};
 use fuseline_plan::{Diagnostic, Span};

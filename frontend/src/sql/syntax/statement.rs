@@ -9,6 +9,7 @@ use super::create_function::CreateFunction;
 use super::create_table::CreateTable;
 use super::reader::{Reader, name_of};
 use super::show::{Listing, NameFilter};
+use super::test_case::Test;
 use super::tokens::bare_word;
 use super::words::STATEMENTS;
 use crate::catalog::{Kind, Lifetime, Name, Organize, Path, Setting};
@@ -19,9 +20,18 @@ pub enum Statement {
     CreateTable(Creation, Box<CreateTable>),
     CreateView(Creation, CreateView),
     CreateFunction(Creation, Box<CreateFunction>),
-    DropFunction { lifetime: Lifetime, if_exists: bool, name: Name },
+    DropFunction {
+        lifetime: Lifetime,
+        if_exists: bool,
+        name: Name,
+    },
     Alter(Box<Alter>),
-    Drop { kind: Kind, lifetime: Lifetime, if_exists: bool, name: Path },
+    Drop {
+        kind: Kind,
+        lifetime: Lifetime,
+        if_exists: bool,
+        name: Path,
+    },
     Set(Setting),
     Reset(Option<String>),
     Organize(Organize),
@@ -29,6 +39,9 @@ pub enum Statement {
     Explain(ExplainDetail, Work),
     Run(Work),
     Jobs(JobCommand),
+    Test(Test),
+    /// With the path of the script that a file of tests is for.
+    TestScript(Name),
 }
 
 #[derive(Clone, Copy)]
@@ -106,6 +119,7 @@ impl Reader<'_, '_> {
             "EXPLAIN" => Self::explain,
             "STOP" => Self::stop,
             "ALTER" => Self::alter,
+            "TEST" => Self::test,
             "REPLACE" => |reader| reader.declaration("REPLACE", Replace::Always),
             "UPDATE" | "DELETE" | "TRUNCATE" | "MERGE" | "UPSERT" => {
                 return Err(

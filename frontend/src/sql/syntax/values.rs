@@ -6,6 +6,13 @@ use super::tokens::is_word;
 
 /// Turns `VALUES 1, 2` into `VALUES (1), (2)`.
 pub fn parenthesize(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    // The rows of a test are not for sqlparser, and may start with their kind.
+    if let [first, name, ..] = &tokens[..]
+        && is_word(&first.token, "TEST")
+        && matches!(name.token, Token::SingleQuotedString(_))
+    {
+        return tokens;
+    }
     let mut list: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let add =
         |list: &mut Vec<TokenWithSpan>, token| list.extend(list.last().map(|it| TokenWithSpan::new(token, it.span)));

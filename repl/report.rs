@@ -2,7 +2,7 @@
 
 use std::io::{IsTerminal, Write, stderr};
 
-use fuseline_cluster::coordination::Loss;
+use fuseline_cluster::coordination::{Lateness, Loss};
 use fuseline_frontend::{Severity, Sources};
 use fuseline_plan::Diagnostic;
 
@@ -38,12 +38,15 @@ pub fn notice(diagnostic: &Diagnostic) {
 
 /// A result that leaves rows out must never pass for a whole one.
 pub fn losses(losses: &[Loss]) {
-    for Loss { operator, totals } in losses {
+    for Loss { operator, totals, lateness } in losses {
         if totals.late_rows > 0 {
-            let message = format!(
-                "{operator} dropped {} that came after the window had closed",
-                count(totals.late_rows, "late row")
-            );
+            let rows = count(totals.late_rows, "late row");
+            let message = match lateness {
+                Lateness::WindowClosed => format!("{operator} dropped {rows} that came after the window had closed"),
+                Lateness::OutOfOrder => format!("{operator} dropped {rows} that the watermark had passed"),
+                Lateness::PartnersGone => format!("{operator} got {rows}, whose matches may no longer have been kept"),
+                Lateness::VersionGone => format!("{operator} got {rows}, whose version was no longer kept"),
+            };
             notice(
                 &Diagnostic::new(message)
                     .help("to keep such rows, lengthen the watermark's delay or sort the input by time"),

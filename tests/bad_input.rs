@@ -142,7 +142,21 @@ fn dropped_rows_are_counted() {
     let query =
         "SELECT COUNT(*) FROM TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' HOUR) GROUP BY window_start, window_end";
     for options in [&["-p1"][..], &["-p3", "--workers=2"], &["-Dpipeline.batch-size=1"]] {
-        assert!(run(options, &format!("{table}{query}")).errors(0).contains("dropped 2 late rows"));
+        assert!(run(options, &format!("{table}{query}")).errors(0).contains("WindowAggregate dropped 2 late rows"));
+    }
+    for (query, notice) in [
+        ("SELECT COUNT(*) OVER (ORDER BY ts) FROM t", "Over dropped 2 late rows that the watermark had passed"),
+        ("SELECT a.ts FROM t a JOIN t b ON a.ts = b.ts", "IntervalJoin got 4 late rows, whose matches may no longer"),
+    ] {
+        let notices = run(&["-p1"], &format!("{table}{query}")).errors(0);
+        assert!(notices.contains(notice), "{notices}");
+    }
+    let padded = "CREATE VIEW v AS SELECT b.ts FROM t a LEFT JOIN t b ON b.ts = a.ts + INTERVAL '1' DAY;";
+    for query in [
+        "SELECT COUNT(*) OVER (ORDER BY ts) FROM v",
+        "SELECT * FROM v MATCH_RECOGNIZE (ORDER BY ts MEASURES a.ts AS found PATTERN (a) DEFINE a AS TRUE)",
+    ] {
+        assert!(run(&[], &format!("{table}{padded}{query}")).errors(1).contains("event time is NULL"));
     }
 }
 

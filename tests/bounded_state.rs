@@ -65,6 +65,38 @@ fn a_join_forgets_rows_that_have_expired() {
 }
 
 #[test]
+fn a_hint_sets_the_time_to_live_of_one_aggregate() {
+    let (listener, table) = socket("t", "n INT", "'format' = 'csv'");
+    let query = printing("c BIGINT", "SELECT /*+ STATE_TTL('t' = '1 ms') */ COUNT(*) FROM t");
+    let job = Running::script(&["-p1"], &(table + &query));
+    let mut peer = listener.accept().unwrap().0;
+    send(&mut peer, "0");
+    assert_eq!(job.line(), "+I[1]");
+    eventually("the group expires", || {
+        send(&mut peer, "0");
+        Some(job.line()).filter(|line| line == "+I[1]" || job.line().is_empty())
+    });
+}
+
+#[test]
+fn a_row_that_has_expired_is_no_second_row_of_a_subquery() {
+    let (listener, table) = socket("t", "side STRING, n INT", "'format' = 'csv'");
+    // The left row is written again and again, so it outlives the subquery's.
+    let query = "SELECT n, (SELECT n FROM t WHERE side = 'r') FROM t WHERE side = 'l'";
+    let job = Running::script(&["-p1", "-Dtable.exec.state.ttl=1s"], &(table + &printing("l INT, r INT", query)));
+    let mut peer = listener.accept().unwrap().0;
+    send(&mut peer, "r,1\nl,0");
+    while job.line() != "+I[0, 1]" {}
+    eventually("the subquery's row expires", || {
+        send(&mut peer, "l,0");
+        Some(job.line()).filter(|line| line == "+I[0, null]")
+    });
+    send(&mut peer, "r,2");
+    drop(peer);
+    job.finish().output();
+}
+
+#[test]
 fn an_idle_source_lets_windows_close_and_its_late_rows_are_dropped() {
     for options in [&["-p1"][..], &["-p2", "--workers=2"]] {
         let (busy, first) = socket("busy", TIMED, "'format' = 'csv'");
@@ -127,4 +159,10 @@ fn explain_says_what_bounds_each_state() {
     assert!(explain("-p2", counts).contains("state: unbounded, as no TTL is set"));
     assert!(explain(ttl, counts).contains("state: bounded by a TTL of 36 h"));
     assert!(explain(ttl, windows).contains("state: bounded by the watermark"));
+    let hinted = "SELECT /*+ STATE_TTL('a' = '2d', b = '0') */ a.s FROM t a JOIN t b ON a.s = b.s";
+    assert!(explain(ttl, hinted).contains("the left is bounded by a TTL of 2 d; the right is unbounded"));
+    let lookup = "SELECT b.s FROM (SELECT s, PROCTIME() AS p FROM t) a JOIN t FOR SYSTEM_TIME AS OF a.p b ON a.s = b.s";
+    assert!(explain(ttl, lookup).contains("state: bounded by the size of the table"));
+    let unknown = run(&[], "SELECT /*+ STATE_TTL('u' = '1d') */ COUNT(*) FROM (VALUES 1) AS t").errors(1);
+    assert!(unknown.contains("STATE_TTL names `u`"), "{unknown}");
 }

@@ -28,6 +28,34 @@ fn over_follows_an_input_that_updates() {
 }
 
 #[test]
+fn a_limit_ends_a_job_that_has_no_other_use_for_its_rows() {
+    let endless = "CREATE TABLE g (n INT) WITH ('connector' = 'datagen'); SELECT n FROM g WHERE MOD(n, 2) = 0 LIMIT 3";
+    for options in [&["--format=csv", "-p1"][..], &["--format=csv", "-p3", "--workers=2"]] {
+        assert_eq!(run(options, endless).output().lines().count(), 1 + 3);
+    }
+    let shared =
+        "CREATE TABLE g (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '10', 'number-of-rows' = '25');
+        SELECT COUNT(*) FROM ((SELECT n FROM g LIMIT 1) UNION ALL SELECT n FROM g)";
+    assert_eq!(run(&["--format=csv", "-p1"], shared).output().lines().last(), Some("26"));
+}
+
+#[test]
+fn a_sum_of_floats_keeps_nothing_of_the_values_that_have_left() {
+    let wild = ["1e30", "NaN", "1.7e308", "1.7e308", "-Infinity", "3e200", "0.1"];
+    let values = wild.into_iter().chain(["0.25"; 20]).enumerate();
+    let rows: String = values.map(|(at, value)| format!("{at},{value}\n")).collect();
+    let (_folder, table) = table_over(rows, "n INT, x DOUBLE", "'format' = 'csv'");
+    let slid = "SELECT s FROM (SELECT n, SUM(x) OVER (ORDER BY n ROWS 19 PRECEDING) AS s FROM t) WHERE n IN (1, 26)";
+    let replaced = "SELECT SUM(x) AS s FROM (SELECT LAST_VALUE(x) AS x FROM t GROUP BY MOD(n, 4))";
+    let drill = "-Dexecution.checkpointing.drill-after-rows=5";
+    for (query, expected) in [(slid, &["5.0", "NaN", "s"][..]), (replaced, &["1.0", "s"])] {
+        let output =
+            run(&["--format=csv", "-p1", "-Dpipeline.batch-size=1", drill], &format!("{table}{query}")).output();
+        assert_eq!(sorted_lines(&output), expected);
+    }
+}
+
+#[test]
 fn a_bounded_ranking_is_planned_as_a_top_n() {
     for bound in ["r <= 2", "3 > r AND n > 0", "r IN (1, 3)", "r BETWEEN 2 AND 3"] {
         let script = format!("EXPLAIN SELECT k FROM (SELECT *, RANK() OVER (ORDER BY n) AS r FROM t) WHERE {bound};");

@@ -68,7 +68,7 @@ impl AggregateCall {
     pub fn partial_types(&self, input_updates: bool) -> Option<Vec<Type>> {
         let count = TypeKind::BigInt.not_null();
         match self.function {
-            _ if self.distinct => None,
+            _ if self.distinct || (input_updates && self.sums_floats()) => None,
             AggregateFunction::Count => Some(vec![count]),
             function if function.is_sum() => Some(vec![self.running_sum_type()?, count]),
             AggregateFunction::Min | AggregateFunction::Max if !input_updates => {
@@ -76,6 +76,11 @@ impl AggregateCall {
             }
             _ => None,
         }
+    }
+
+    /// Whether it adds up floats, which cannot simply be subtracted again.
+    pub fn sums_floats(&self) -> bool {
+        self.function.is_sum() && self.running_sum_type().is_some_and(|sum| sum.kind == TypeKind::Double)
     }
 
     /// The type in which SUM and AVG add up. A decimal sum is NULL once it has overflowed.

@@ -60,6 +60,11 @@ pub trait Operator: Send {
         self.flush(output)
     }
 
+    /// Whether it has emitted all that it ever will, as a LIMIT that is reached.
+    fn is_sated(&self) -> bool {
+        false
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats::default()
     }
@@ -82,7 +87,7 @@ fn no_right_input() -> Fault {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct OperatorStats {
-    /// Rows dropped because all their windows had closed.
+    /// Rows that came too late to count in full.
     pub late_rows: u64,
     pub state_bytes: u64,
 }

@@ -159,7 +159,11 @@ impl<'a> Chain<'a> {
                 Box::new(Totals::new(&grouping()?, false, environment)?)
             }
             Operation::Fold(_) => Box::new(Totals::new(&grouping()?, true, environment)?),
-            Operation::Aggregate(_) => Box::new(Aggregate::new(&grouping()?, environment)?),
+            Operation::Aggregate(plan) => {
+                let mut own = environment.clone();
+                own.settings.state_ttl_ms = environment.settings.ttl_ms(plan.ttl_ms);
+                Box::new(Aggregate::new(&grouping()?, &own)?)
+            }
             Operation::WindowAggregate(plan) => window::aggregator(plan, &grouping()?, environment)?,
             Operation::Join(plan) if plan.lookup_table().is_some() => {
                 Box::new(LookupJoin::new(plan, input, environment)?)

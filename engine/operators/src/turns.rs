@@ -13,6 +13,8 @@ use fuseline_expr::{Chunk, Result};
 use fuseline_plan::Tie;
 use fuseline_state::{EncodedKeys, Extent, StateTable, decode_keys};
 
+use crate::watermark::event_times;
+
 /// The positions of each key's first row, of its second, and so on.
 pub fn turns(keys: &[u32]) -> Vec<Vec<u32>> {
     let (mut seen, mut turns) = (HashMap::<u32, usize>::new(), Vec::<Vec<u32>>::new());
@@ -75,15 +77,16 @@ impl WaitingRoom {
         self.row_bytes + self.rows.len() * ENTRY_BYTES
     }
 
-    pub fn admit(&mut self, chunk: &Chunk) {
+    pub fn admit(&mut self, chunk: &Chunk) -> Result<()> {
         let encoded = EncodedKeys::new(&chunk.columns, chunk.rows);
-        for (row, (time, bytes)) in times(&chunk.columns[self.time]).iter().zip(encoded.iter()).enumerate() {
+        for (row, (time, bytes)) in event_times(&chunk.columns[self.time])?.iter().zip(encoded.iter()).enumerate() {
             if *time <= chunk.watermarks.as_ref().map_or(self.watermark, |met| met[row].max(self.watermark)) {
                 self.late_rows += 1;
             } else {
                 self.hold(*time, bytes);
             }
         }
+        Ok(())
     }
 
     fn hold(&mut self, time: i64, row: &[u8]) {

@@ -89,6 +89,11 @@ impl Default for JobSettings {
 }
 
 impl JobSettings {
+    /// An operator's time to live, which a hint can set apart from the job's. A hint of zero means none.
+    pub fn ttl_ms(&self, hinted: Option<i64>) -> Option<i64> {
+        hinted.map_or(self.state_ttl_ms, |ttl| (ttl > 0 && !self.batch).then_some(ttl))
+    }
+
     /// Unless told otherwise, a job restarts only if it takes checkpoints.
     pub fn restart_strategy(&self) -> RestartStrategy {
         let default =

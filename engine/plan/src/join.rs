@@ -29,6 +29,8 @@ pub struct Join {
     pub input_updates: [bool; 2],
     /// `None` for a regular join.
     pub time: Option<JoinTime>,
+    /// By side, what a STATE_TTL hint says.
+    pub ttl_ms: [Option<i64>; 2],
 }
 
 /// Two columns of one layout and unit.
@@ -81,7 +83,7 @@ impl Join {
     /// A join that gives all the columns that its kind has, of inputs with these numbers of columns.
     pub fn new(kind: JoinKind, condition: Option<Expr>, [left, right]: [usize; 2]) -> Self {
         let emit = (0..if kind.gives_pairs() { left + right } else { left }).collect();
-        Self { kind, keys: Vec::new(), condition, emit, input_updates: [false; 2], time: None }
+        Self { kind, keys: Vec::new(), condition, emit, input_updates: [false; 2], time: None, ttl_ms: [None; 2] }
     }
 
     pub fn key_columns(&self, side: Side) -> Vec<usize> {

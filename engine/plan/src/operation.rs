@@ -137,6 +137,8 @@ pub struct Aggregate {
     pub phase: Phase,
     /// Whether the rows that the calls read can be retracted. The planner sets it.
     pub input_updates: bool,
+    /// What a STATE_TTL hint says.
+    pub ttl_ms: Option<i64>,
 }
 
 /// Gives the keys, the calls, `window_start`, `window_end` and `window_time`, once for each window.

@@ -1,6 +1,6 @@
 //! What keeps the state of each operation from growing for ever.
 
-use crate::{Interval, JoinTime, Operation, Ordered, Phase, Timing, WindowShape, WindowTime, Work};
+use crate::{Interval, JobSettings, JoinTime, Operation, Ordered, Phase, Timing, WindowShape, WindowTime, Work};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StateBound {
@@ -8,10 +8,14 @@ pub enum StateBound {
     Watermark,
     /// It is freed as the machine's clock moves.
     Clock,
-    /// Only `table.exec.state.ttl`, if that is set.
+    /// Only `table.exec.state.ttl` or a STATE_TTL hint, if there is one.
     TimeToLive,
     /// It is all kept until the input ends, as it must.
     InputEnd,
+    /// The watermark frees all but the last version of each key.
+    LastVersions,
+    /// It is a copy of a bounded table.
+    Table,
     Nothing,
 }
 
@@ -33,22 +37,35 @@ impl Operation {
     pub fn state_bound(&self) -> Option<StateBound> {
         let by_time = |is_event_time| if is_event_time { StateBound::Watermark } else { StateBound::Clock };
         Some(match self {
-            Self::Aggregate(it) if it.phase != Phase::Partial => StateBound::TimeToLive,
+            Self::Aggregate(it) if it.phase == Phase::Partial => return None,
+            Self::WindowAggregate(it) if it.phase == Phase::Partial => return None,
             Self::WindowAggregate(it) if matches!(it.window.shape, WindowShape::Count { .. }) => StateBound::TimeToLive,
             Self::Fold(_) => StateBound::InputEnd,
-            Self::WindowAggregate(it) if it.phase != Phase::Partial => by_time(it.time != WindowTime::Processing),
+            Self::WindowAggregate(it) => by_time(it.time != WindowTime::Processing),
             Self::Pattern(it) => it.within.map_or(StateBound::Nothing, |_| by_time(it.time.is_some())),
             Self::Join(it) => match it.time {
                 None => StateBound::TimeToLive,
                 Some(JoinTime::Interval(Interval { times, kept: None, .. })) => by_time(times.is_some()),
                 Some(JoinTime::Window { .. }) => StateBound::Watermark,
-                Some(JoinTime::Interval(_) | JoinTime::Temporal { .. }) => StateBound::Nothing,
-                Some(JoinTime::Lookup(_)) => return None,
+                Some(JoinTime::Interval(_)) => StateBound::Nothing,
+                Some(JoinTime::Temporal { .. }) => StateBound::LastVersions,
+                Some(JoinTime::Lookup(_)) => StateBound::Table,
             },
-            Self::Process(_) | Self::Rolling(_) | Self::Upsert(_) => StateBound::TimeToLive,
+            Self::Aggregate(_) | Self::Process(_) | Self::Rolling(_) | Self::Upsert(_) => StateBound::TimeToLive,
             Self::Ordered(it) => return it.state_bound(),
-            _ => return None,
+            Self::Source(_) | Self::Values(_) | Self::Sink(_) => return None,
+            Self::Calc(_) | Self::Unnest(_) | Self::Watermark(_) | Self::WindowAssign(_) => return None,
         })
+    }
+
+    /// By side, the time to live that its state has if [`StateBound::TimeToLive`] applies.
+    pub fn ttl_ms(&self, settings: &JobSettings) -> [Option<i64>; 2] {
+        let hinted = match self {
+            Self::Aggregate(it) => [it.ttl_ms; 2],
+            Self::Join(it) => it.ttl_ms,
+            _ => [None; 2],
+        };
+        hinted.map(|hinted| settings.ttl_ms(hinted))
     }
 
     /// Whether it holds more while one of its inputs is ahead of another in event time.

@@ -30,6 +30,7 @@ struct State {
     trigger: Option<Barrier>,
     triggered: u64,
     pace: Pace,
+    input_ended: bool,
 }
 
 impl Control {
@@ -82,6 +83,15 @@ impl Control {
 
     pub fn pace(&self) -> Pace {
         self.state.lock().pace
+    }
+
+    pub fn end_input(&self) {
+        self.state.lock().input_ended = true;
+        self.wake();
+    }
+
+    pub fn has_input_ended(&self) -> bool {
+        self.state.lock().input_ended
     }
 
     /// Gives up on a checkpoint, and on all before it.

@@ -79,6 +79,7 @@ impl TaskManager {
             ToWorker::RepeatSnapshots { tasks, checkpoint } => table.repeat_snapshots(&tasks, checkpoint),
             ToWorker::Abort { tasks, checkpoint } => table.controls(&tasks).for_each(|task| task.abandon(checkpoint)),
             ToWorker::Pace { tasks, pace } => table.controls(&tasks).for_each(|task| task.set_pace(pace)),
+            ToWorker::EndInput(tasks) => table.controls(&tasks).for_each(|task| task.end_input()),
             ToWorker::RowsTaken(task) => table.rows_taken(task),
             ToWorker::Heartbeat => table.heartbeat(),
             ToWorker::SendPrinted => table.send(FromWorker::Printed(fuseline_connectors::recently_printed())),

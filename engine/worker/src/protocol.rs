@@ -68,6 +68,8 @@ pub enum ToWorker {
     Abort { tasks: Vec<TaskId>, checkpoint: u64 },
     /// Tells source tasks where the others of their group stand.
     Pace { tasks: Vec<TaskId>, pace: Pace },
+    /// Have these source tasks end as if they had no more rows, as no sink can get any.
+    EndInput(Vec<TaskId>),
     /// The client has taken one [`FromWorker::Rows`] of this task.
     RowsTaken(TaskId),
     /// Answer with [`FromWorker::Heartbeat`].
@@ -289,8 +291,10 @@ pub struct OperatorMetrics {
     pub rows_in: u64,
     pub rows_out: u64,
     pub state_bytes: u64,
-    /// Rows dropped because their windows had closed.
+    /// Rows that came too late to count in full.
     pub late_rows: u64,
+    /// Whether it is a LIMIT that has had all its rows.
+    pub sated: bool,
     /// Rows dropped, and fields read as NULL, under `ignore-parse-errors`.
     pub unreadable_rows: u64,
     pub unreadable_fields: u64,

@@ -10,6 +10,8 @@ use super::{Binder, Tokens, like};
 use crate::catalog::{Kind, Lifetime, Object, ObjectId, Path, Setting, TableDefinition, View};
 use crate::{Action, Job, Result, Session};
 
+type NewTable = (ObjectId, TableDefinition, Lifetime);
+
 impl Session {
     /// Splits a span of the session's text into statements.
     pub(crate) fn sql_statements(&mut self, span: Span) -> VecDeque<Tokens> {
@@ -91,7 +93,7 @@ impl Session {
     }
 
     /// Binds a job. For a CREATE TABLE AS, also gives the table, which is not yet in the catalog.
-    fn prepare(&self, work: Work) -> Result<(Job, Option<(ObjectId, TableDefinition, Lifetime)>)> {
+    fn prepare(&self, work: Work) -> Result<(Job, Option<NewTable>)> {
         let mut graph = LogicalGraph::default();
         let mut binder = Binder::new(self, &mut graph);
         let mut created = None;

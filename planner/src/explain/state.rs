@@ -5,13 +5,20 @@ use fuseline_plan::{JobSettings, Operation, StateBound};
 use super::describe::duration;
 
 pub fn describe_state(operation: &Operation, settings: &JobSettings) -> Option<String> {
-    let bound = match (operation.state_bound()?, settings.state_ttl_ms) {
-        (bound, _) if settings.batch || bound == StateBound::InputEnd => "bounded by the end of the input".into(),
-        (StateBound::Watermark, _) => "bounded by the watermark".into(),
-        (StateBound::Clock, _) => "bounded by the clock".into(),
-        (StateBound::TimeToLive, Some(ttl)) => format!("bounded by a TTL of {}", duration(ttl)),
-        (StateBound::TimeToLive, None) => "unbounded, as no TTL is set".into(),
-        (StateBound::Nothing | StateBound::InputEnd, _) => "unbounded".into(),
+    let by_ttl = |ttl: Option<i64>| {
+        ttl.map_or("unbounded, as no TTL is set".into(), |ttl| format!("bounded by a TTL of {}", duration(ttl)))
+    };
+    let bound = match operation.state_bound().map(|bound| if settings.batch { StateBound::InputEnd } else { bound })? {
+        StateBound::InputEnd => "bounded by the end of the input".into(),
+        StateBound::Watermark => "bounded by the watermark".into(),
+        StateBound::Clock => "bounded by the clock".into(),
+        StateBound::LastVersions => "bounded by the watermark and the number of keys".into(),
+        StateBound::Table => "bounded by the size of the table".into(),
+        StateBound::TimeToLive => match operation.ttl_ms(settings).map(by_ttl) {
+            [left, right] if left == right => left,
+            [left, right] => format!("the left is {left}; the right is {right}"),
+        },
+        StateBound::Nothing => "unbounded".into(),
     };
     Some(format!("state: {bound}"))
 }

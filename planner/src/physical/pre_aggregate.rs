@@ -8,7 +8,8 @@ use super::{Operator, read_from, rebuild};
 pub(super) fn split_aggregates(operators: Vec<Operator>, settings: &JobSettings) -> Vec<Operator> {
     rebuild(operators, |split, mut operator| {
         // An update of a group that has expired starts it anew, which a net change of no rows would not.
-        let may_miss_rows = settings.state_ttl_ms.is_some() && operator.producers(split).any(|input| input.updates);
+        let expires = operator.operation.ttl_ms(settings)[0].is_some();
+        let may_miss_rows = expires && operator.producers(split).any(|input| input.updates);
         if !may_miss_rows && let Some(partial) = partial_phase(&operator, split) {
             finish_from(&mut operator.operation, &partial.columns);
             operator.inputs = read_from(split, partial);

@@ -37,7 +37,7 @@ pub use dispatcher::Dispatcher;
 pub use execution::{Execution, Load};
 pub use job_manager::{JobManager, JobState};
 use job_slots::SlotRequest;
-pub use outcome::{Failure, Loss, Outcome, Progress};
+pub use outcome::{Failure, Lateness, Loss, Outcome, Progress};
 pub use resource_manager::{ResourceManager, Supply, Worker};
 pub use scaling::Scaling;
 

@@ -29,6 +29,7 @@ impl WordLayout {
         let argument = call.arguments.first();
         let extreme = match call.function {
             AggregateFunction::Count if !call.distinct => return Some(vec![self.count(&call.arguments, &call.filter)]),
+            _ if input_updates && call.sums_floats() => return None,
             function if function.is_sum() && !call.distinct => {
                 let sum = self.cell(UpdateOp::Sum, argument, &call.filter, call.running_sum_type()?);
                 return Some(vec![sum, self.count(&call.arguments, &call.filter)]);

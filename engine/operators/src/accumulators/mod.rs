@@ -7,6 +7,7 @@
 
 mod arguments;
 mod distinct;
+mod exact_sum;
 mod gathered;
 mod layout;
 mod moments;
@@ -26,6 +27,7 @@ use fuseline_state::Extent;
 
 use self::arguments::Arguments;
 use self::distinct::Distinct;
+use self::exact_sum::ExactSum;
 use self::layout::{ROW_COUNT, WordLayout};
 use self::moments::Moments;
 use self::pick::Pick;
@@ -257,6 +259,7 @@ fn own_state(input: &[Type], call: &AggregateCall, input_updates: bool, options:
     use AggregateFunction::*;
     let types: Vec<_> = call.arguments.iter().map(|argument| argument.ty.arrow()).collect();
     let accumulator: Box<dyn Accumulator> = match call.function {
+        _ if call.sums_floats() => Box::new(ExactSum::new(call)),
         Count | Sum | Sum0 | Avg => return Err(Fault::internal("a sum has no argument")),
         FirstRow | MinBy | MaxBy if input_updates => {
             return Err(Fault::input("an aggregate that depends on the order of rows cannot read rows that change")

@@ -21,10 +21,10 @@ const NOISE: f64 = 1e-29;
 
 /// The sum of two floats, the second of which holds what the first rounds away.
 #[derive(Clone, Copy, Default)]
-struct Wide(f64, f64);
+pub struct Wide(pub f64, pub f64);
 
 impl Wide {
-    fn sum(a: f64, b: f64) -> Self {
+    pub fn sum(a: f64, b: f64) -> Self {
         let sum = a + b;
         let from_b = sum - a;
         Self(sum, (a - (sum - from_b)) + (b - from_b))

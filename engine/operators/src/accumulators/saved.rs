@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::{DataType, Int64Type};
 use fuseline_expr::{Fault, Result};
 use fuseline_state::{Extent, StateTable};
@@ -82,7 +82,8 @@ impl Accumulators {
         for ((_, state), id) in self.calls.iter_mut().zip(ids) {
             let State::Own { accumulator, .. } = state else { continue };
             let saved = |(part, empty): (usize, &ArrayRef)| {
-                Ok(table.value(&column_name(id, part), empty.data_type())?.cloned())
+                let column = table.value(&column_name(id, part), empty.data_type())?.cloned();
+                Ok(column.or_else(|| (part > 0).then(|| new_null_array(empty.data_type(), table.rows))))
             };
             let columns = accumulator.save_columns(&[])?.iter().enumerate().map(saved).collect::<Result<_>>()?;
             if let Some(columns) = Option::<Vec<_>>::filter(columns, |columns| !columns.is_empty()) {

@@ -41,7 +41,7 @@ impl Join {
         let stored = |side: Side| {
             let types = types_of(inputs[side as usize]);
             let only_grows = !plan.input_updates[side as usize] && Alone::of(plan.kind, side) == Alone::Never;
-            let ttl_ms = environment.settings.state_ttl_ms;
+            let ttl_ms = environment.settings.ttl_ms(plan.ttl_ms[side as usize]);
             if only_grows && plan.kind.gives_pairs() && ttl_ms.is_none() {
                 Stored::appending(&types, plan.key_columns(side))
             } else {

@@ -55,12 +55,12 @@ impl<'a> Probe<'a> {
             while id != NONE {
                 candidates.push(row as u32, id);
                 if candidates.ids.len() >= self.pairs.batch_size {
-                    self.apply(&mut candidates, arrivals)?;
+                    self.apply(&mut candidates, arrivals, keys)?;
                 }
                 id = self.other.after(id);
             }
         }
-        self.apply(&mut candidates, arrivals)?;
+        self.apply(&mut candidates, arrivals, keys)?;
         self.settle(arrivals.len(), arrivals)?;
         for id in std::mem::take(&mut self.widowed) {
             self.show_stored(id, 1, 0)?;
@@ -84,12 +84,12 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn apply(&mut self, candidates: &mut PairList, arrivals: &[Arrival]) -> Result<()> {
+    fn apply(&mut self, candidates: &mut PairList, arrivals: &[Arrival], keys: &[u32]) -> Result<()> {
         let passed = self.pairs.test(candidates, Halves { side: self.side, chunk: self.chunk, other: self.other })?;
         for (at, (&row, &id)) in candidates.rows.iter().zip(&candidates.ids).enumerate() {
             if passed.as_ref().is_none_or(|passed| passed.value(at)) {
                 self.settle(row as usize, arrivals)?;
-                self.meet(row, id)?;
+                self.meet(row, id, keys[row as usize])?;
             }
         }
         candidates.clear();
@@ -97,12 +97,13 @@ impl<'a> Probe<'a> {
     }
 
     #[inline]
-    fn meet(&mut self, row: u32, id: u32) -> Result<()> {
+    fn meet(&mut self, row: u32, id: u32, key: u32) -> Result<()> {
         let (change, Tally { copies, matches }) = (self.chunk.kind(row as usize), self.other.tally(id));
         self.found += if self.counts_presence() { 1 } else { copies };
         if self.alone[1] != Alone::Never {
             let now = if change.retracts() { matches.saturating_sub(1) } else { matches + 1 };
-            self.check_single(now)?;
+            // Matches that have expired are still counted, so a second one must also be stored.
+            self.check_single(|| now > 1 && self.has_several_rows(key))?;
             self.other.set_matches(id, now);
             if (matches, now) == (1, 0) {
                 self.widowed.insert(id);
@@ -129,8 +130,8 @@ impl<'a> Probe<'a> {
         while alone != Alone::Never && self.settled < end {
             let arrival @ Arrival { id, before, after } = arrivals[self.settled];
             let known = self.own.tally(id).matches;
+            self.check_single(|| self.found > 1)?;
             let matches = if self.probes(arrival) { std::mem::take(&mut self.found) } else { known };
-            self.check_single(matches)?;
             self.own.set_matches(id, matches);
             self.show((self.settled as u32, NONE), alone.shown(before, known), alone.shown(after, matches))?;
             self.settled += 1;
@@ -138,8 +139,17 @@ impl<'a> Probe<'a> {
         Ok(())
     }
 
-    fn check_single(&self, matches: u64) -> Result<()> {
-        if self.kind == JoinKind::Single && matches > 1 {
+    fn has_several_rows(&self, key: u32) -> bool {
+        let (mut id, mut copies) = (self.own.first(key), 0);
+        while id != NONE && copies < 2 {
+            (copies, id) = (copies + self.own.tally(id).copies, self.own.after(id));
+        }
+        copies > 1
+    }
+
+    #[inline]
+    fn check_single(&self, has_two_matches: impl Fn() -> bool) -> Result<()> {
+        if self.kind == JoinKind::Single && has_two_matches() {
             return Err(Fault::input("a subquery that stands for one value has more than one row")
                 .advise("aggregate its rows, for instance with MAX, or test them with IN or EXISTS"));
         }

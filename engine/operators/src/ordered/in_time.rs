@@ -16,7 +16,7 @@ use super::ranks::most_rows;
 use super::store::Store;
 use super::{Layout, integers, save_watermark, saved_integers, saved_watermark, watermark_met};
 use crate::groups::{Grouping, Groups, Touched};
-use crate::turns::times;
+use crate::watermark::event_times;
 use crate::{Environment, Operator, OperatorStats, Output, clock};
 
 const TABLE: &str = "progress";
@@ -155,7 +155,7 @@ impl InTime {
 
     fn hold(&mut self, chunk: &Chunk, partitions: &[u32]) -> Result<()> {
         self.moments.resize(self.moments.len().max(self.store.forest.id_limit() + chunk.rows), Moment::default());
-        let event_times = self.event_time.map(|column| times(&chunk.columns[column]));
+        let event_times = self.event_time.map(|column| event_times(&chunk.columns[column])).transpose()?;
         for (row, &partition) in partitions.iter().enumerate() {
             let mut moment = Moment { time: self.watermark, due: self.watermark };
             if let Some(time) = event_times.map(|times| times[row]) {
@@ -325,6 +325,11 @@ impl Operator for InTime {
             }
         }
         self.clean_up(if self.event_time.is_none() { now_ms } else { self.watermark })
+    }
+
+    fn is_sated(&self) -> bool {
+        let taken = self.progress.first().map_or(0, |only| only.emitted as u64);
+        self.top.is_some_and(|top| top.is_limit && taken >= top.last) && self.groups.keys.types().is_empty()
     }
 
     fn stats(&self) -> OperatorStats {

@@ -188,7 +188,7 @@ impl Operator for Pattern {
         let rows = chunk.with_columns(self.plan.columns.iter().map(|column| chunk.columns[*column].clone()).collect());
         match &mut self.room {
             Some(room) => {
-                room.admit(&rows);
+                room.admit(&rows)?;
                 self.charge()
             }
             None => self.search(&rows, &vec![crate::clock::now(); rows.rows], output),

@@ -231,7 +231,7 @@ impl Operator for Process {
         let Some(room) = &mut self.room else {
             return self.take_rows(&rows, &vec![crate::clock::now(); rows.rows], output);
         };
-        room.admit(&rows);
+        room.admit(&rows)?;
         self.forget_idle(std::iter::empty())
     }
 

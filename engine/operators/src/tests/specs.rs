@@ -12,7 +12,7 @@ fn operator(uid: &str, operation: Operation, parent: Option<usize>, columns: Vec
 fn a_final_phase_has_the_state_of_a_whole_aggregate_and_a_partial_one_has_none() {
     let calls = [call(AggregateFunction::Sum, &[NUMBER])];
     let aggregate = |uid, phase, parent| {
-        let plan = Aggregate { keys: vec![KEY], calls: calls.to_vec(), phase, input_updates: true };
+        let plan = Aggregate { keys: vec![KEY], calls: calls.to_vec(), phase, input_updates: true, ttl_ms: None };
         operator(uid, Operation::Aggregate(plan), parent, result_fields(&calls))
     };
     let job = |before: Option<JobOperator>, phase| {

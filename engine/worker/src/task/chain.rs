@@ -222,10 +222,11 @@ fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, mut call: Call) 
     let mut output = Fanout { children, later, writers, shared, rows: 0 };
     shared.tracker.within(operators, || output.dispatch(body.operator(), call))?;
 
-    let stats = body.operator().map(|operator| operator.stats()).unwrap_or_default();
+    let (stats, sated) = body.operator().map(|operator| (operator.stats(), operator.is_sated())).unwrap_or_default();
     shared.tracker.control.meter.record(|metrics| {
         let first = &mut metrics.operators[operators[0]];
         first.rows_in += rows_in as u64;
+        first.sated = sated;
         (first.late_rows, first.state_bytes) = (stats.late_rows, stats.state_bytes);
         metrics.operators[operators[operators.len() - 1]].rows_out += output.rows as u64;
     });

@@ -50,6 +50,9 @@ impl Input for Origin<'_> {
             self.stopped_by = matches!(barrier.kind, BarrierKind::Stop { .. }).then_some(barrier.id);
             return Ok(Progress::Barrier(barrier));
         }
+        if !halted && control.has_input_ended() {
+            return Ok(Progress::Ended);
+        }
         if !halted {
             let progress = rows.feed(output, until)?;
             self.pause_if_due();

@@ -59,7 +59,7 @@ impl Binder<'_> {
             return Ok(self.window_aggregate(&input, &keys, calls, (windowing, end), span));
         }
         let columns = output_columns(&input, &keys, &calls);
-        let aggregate = Aggregate { keys, calls, phase: Phase::Whole, input_updates: false };
+        let aggregate = Aggregate { keys, calls, phase: Phase::Whole, input_updates: false, ttl_ms: None };
         Ok(self.add(Operation::Aggregate(aggregate), vec![input.node], columns, span))
     }
 

@@ -133,6 +133,7 @@ impl Binder<'_> {
     ) -> Result<Relation> {
         let time = self.join_time(kind, sides, &mut terms, span)?;
         let mut rows = self.regular_join(kind, sides, terms, span);
+        self.limit_join(rows.node, sides);
         time.into_iter().for_each(|time| self.bound_by_time(&mut rows, time, sides));
         Ok(rows)
     }

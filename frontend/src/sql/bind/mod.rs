@@ -30,6 +30,7 @@ mod select;
 mod set_operation;
 mod source;
 mod special_calls;
+mod state_ttl;
 mod subquery;
 mod time_join;
 mod unnest;
@@ -72,6 +73,8 @@ pub struct Binder<'a> {
     described: HashMap<NodeId, Vec<Column>>,
     /// The nodes that stand for a table FOR SYSTEM_TIME.
     tables_as_of: HashMap<NodeId, time_join::AsOf>,
+    /// The hint of the SELECT whose FROM is being bound.
+    state_ttls: state_ttl::StateTtls,
 }
 
 impl<'a> Binder<'a> {
@@ -90,6 +93,7 @@ impl<'a> Binder<'a> {
             surroundings: Surroundings::default(),
             described: HashMap::new(),
             tables_as_of: HashMap::new(),
+            state_ttls: Default::default(),
         }
     }
 

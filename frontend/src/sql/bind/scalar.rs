@@ -204,6 +204,15 @@ impl<'a> Scalars<'a> {
                 let arguments = self.bind_all([&**text, pattern].into_iter().chain(escape_char.as_deref()))?;
                 (functions::bind(if matches!(expr, E::Like { .. }) { "LIKE" } else { "SIMILAR" }, arguments), *negated)
             }
+            E::AnyOp { left, compare_op, right, .. } | E::AllOp { left, compare_op, right }
+                if let Some((Form::List, items)) = Form::of(right) =>
+            {
+                let (op, value) = (comparison(compare_op)?, self.bind(left)?);
+                check_size(&value, items.len())?;
+                let tests = self.bind_all(items)?.into_iter().map(|item| build::compare(op, value.clone(), item));
+                let all_or_any = if matches!(expr, E::AllOp { .. }) { build::and } else { build::or };
+                (tests.collect::<Result<_, _>>().and_then(all_or_any), false)
+            }
             other => return Err(refuse(other)),
         };
         let test = if negated { build::not(test?) } else { test }?;
@@ -311,7 +320,7 @@ fn refuse(expr: &ast::Expr) -> Diagnostic {
     use ast::Expr as E;
     match expr {
         E::AnyOp { .. } | E::AllOp { .. } => {
-            unsupported("ANY or ALL without a subquery", "write IN with a list of values")
+            unsupported("this form of ANY or ALL", "follow it with a subquery or a list of values, in parentheses")
         }
         E::ILike { .. } => unsupported("ILIKE", "write `LOWER(text) LIKE pattern`"),
         E::RLike { .. } => unsupported("RLIKE or REGEXP as an operator", "call `REGEXP(text, pattern)`"),

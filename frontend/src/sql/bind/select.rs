@@ -10,19 +10,26 @@ use sqlparser::ast::{
 use super::order::Sortable;
 use super::over::Overs;
 use super::scalar::condition;
+use super::special_calls::pinned_columns;
+use super::state_ttl::StateTtls;
 use super::{Binder, Item, Placed, Relation, Scalars};
 use crate::Result;
 use crate::sql::refusal::{Missing, refuse_foreign};
 use crate::sql::syntax::forms::{Form, place};
-use crate::sql::syntax::{name_of, span_of};
+use crate::sql::syntax::{hinted_ttls, name_of, span_of};
 
 impl Binder<'_> {
     pub(super) fn sortable_select(&mut self, select: &Select, order_by: &[OrderByExpr]) -> Result<Sortable> {
         let span = span_of(select.select_token.0.span);
         let group_by = check_clauses(select, span)?;
-        let input = self.filtered_rows(select, span).map_err(|error| explain_alias(error, &select.projection))?;
-        self.select_from(input, select, &group_by, order_by, span)
-            .map_err(|error| explain_alias(error, &select.projection))
+        let outer = std::mem::replace(&mut self.state_ttls, StateTtls(hinted_ttls(&self.session.sources, span)?));
+        let input = self.filtered_rows(select, span).map_err(|error| explain_alias(error, &select.projection));
+        let (ttls, input) = (std::mem::replace(&mut self.state_ttls, outer), input?);
+        ttls.check_tables(&input)?;
+        let (first, ttl_ms) = (self.graph.nodes.len(), ttls.of(&input));
+        let output = self.select_from(input, select, &group_by, order_by, span);
+        self.limit_aggregates(first, ttl_ms);
+        output.map_err(|error| explain_alias(error, &select.projection))
     }
 
     fn select_from(
@@ -35,6 +42,9 @@ impl Binder<'_> {
     ) -> Result<Sortable> {
         let (visible, group_by) = self.group_by(&input, group_by)?;
         let (mut scalars, keys) = (self.scalars_over(&visible), group_by.keys.clone());
+        if keys.is_empty() {
+            scalars.pinned = pinned_columns(&self.graph.nodes[input.node]);
+        }
         scalars.group_by = group_by;
         scalars.overs = Some(Overs::of(select)?);
         let mut items = scalars.items(&select.projection)?;

@@ -108,7 +108,9 @@ impl Dialect for Flink {
         Some(Reader { parser, dialect: self }.operand().map_err(|error| self.fail(error)))
     }
 
-    fn parse_infix(&self, parser: &mut Parser, _: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
-        self.count_operator(span_of(parser.peek_token_ref().span)).err().map(|error| Err(self.fail(error)))
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Result<Expr, ParserError>> {
+        let counted = self.count_operator(span_of(parser.peek_token_ref().span));
+        let own = counted.and_then(|()| Reader { parser, dialect: self }.quantified_list(left));
+        own.map_err(|error| self.fail(error)).transpose()
     }
 }

@@ -46,10 +46,12 @@ pub enum Form {
     Table,
     /// (subquery)
     Exists,
+    /// (value, ...) after SOME, ANY or ALL.
+    List,
 }
 
 impl Form {
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::Parentheses,
         Self::Not,
         Self::Minus,
@@ -63,6 +65,7 @@ impl Form {
         Self::Symmetric,
         Self::Table,
         Self::Exists,
+        Self::List,
     ];
 
     pub fn with(self, operands: Vec<Expr>, span: Span) -> Expr {

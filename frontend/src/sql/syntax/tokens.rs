@@ -90,7 +90,25 @@ impl Tokens {
             tokens.push(token, span);
         }
         tokens.error = outcome.err().map(|error| unreadable(offsets.rest.as_str(), offsets.offset, &error.message));
+        tokens.join_continued_strings(|gap| text[gap.start - base..gap.end - base].contains('\n'));
         tokens
+    }
+
+    /// A string goes on in one that starts on a later line. Before `=`, that is an option that lacks its comma.
+    fn join_continued_strings(&mut self, breaks_line: impl Fn(Span) -> bool) {
+        let mut rest = std::mem::take(&mut self.list).into_iter().peekable();
+        while let Some(next) = rest.next() {
+            if let Token::SingleQuotedString(more) = &next.token
+                && let Some(TokenWithSpan { token: Token::SingleQuotedString(text), span }) = self.list.last_mut()
+                && breaks_line(Span { start: span_of(*span).end, end: span_of(next.span).start })
+                && rest.peek().is_none_or(|after| after.token != Token::Eq)
+            {
+                text.push_str(more);
+                span.end = next.span.end;
+            } else {
+                self.list.push(next);
+            }
+        }
     }
 
     fn push(&mut self, token: Token, span: Span) {
@@ -117,18 +135,23 @@ impl Tokens {
         }
     }
 
-    /// sqlparser drops comments, so an OPTIONS hint is dressed up as the argument of its table.
+    /// sqlparser drops comments, so an OPTIONS hint is dressed up as the argument of its table, and
+    /// STATE_TTL becomes part of its SELECT.
     fn push_hint(&mut self, text: &str, span: Span) {
         let hint = text[1..].trim_start().to_ascii_uppercase();
         if hint.starts_with("OPTIONS") {
             for token in [Token::LParen, Token::Placeholder(HINT.into()), Token::RParen] {
                 self.push(token, span);
             }
+        } else if let Some(select) = self.list.last_mut().filter(|it| is_word(&it.token, "SELECT"))
+            && hint.contains("STATE_TTL")
+        {
+            select.span = located(span_of(select.span).to(span));
         } else {
             let help = if hint.contains("STATE_TTL") {
-                "SET 'table.exec.state.ttl', which holds for all operators of a job"
+                "put STATE_TTL right after SELECT"
             } else {
-                "each kind of join runs in one way; only `/*+ OPTIONS('key' = 'value') */` after a table is applied"
+                "each kind of join runs in one way; only the hints OPTIONS and STATE_TTL are applied"
             };
             self.notices.push(Diagnostic::new("this hint has no effect").at(span).help(help));
         }

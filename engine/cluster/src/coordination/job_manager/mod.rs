@@ -7,6 +7,7 @@
 //! changes nothing. The job ends only when all its subtasks and its storage work have.
 
 mod failover;
+mod limits;
 mod orders;
 mod pace;
 mod results;
@@ -206,6 +207,7 @@ impl JobManager {
         let Some(before) = self.live(report.id).map(Execution::state) else { return };
         let subtask = report.id.subtask;
         let crowded = report.metrics.state_bytes() >= CROWDED_BYTES;
+        let has_reached_limit = report.metrics.operators.iter().any(|operator| operator.sated);
         self.execution_mut(subtask).measure(report.metrics);
         self.move_task(subtask, report.state, step.now);
         match report.state {
@@ -221,6 +223,9 @@ impl JobManager {
         let is_source = self.graph.vertices[subtask.vertex].inputs.is_empty();
         self.keep_pace(crowded, is_source && report.state == TaskState::Finished, step);
         self.tell_of_pause(step);
+        if has_reached_limit {
+            self.end_unwanted_sources(step);
+        }
     }
 
     fn task_finished(&mut self, subtask: SubtaskId, last: TaskSnapshot) {

@@ -54,7 +54,11 @@ impl ModelWorker {
                 let allocations = self.allocations.clone();
                 around.messages.push(FromWorker::Heartbeat(WorkerReport { allocations, tasks, resident_bytes: 0 }));
             }
-            ToWorker::Pace { .. } | ToWorker::RowsTaken(_) | ToWorker::SendPrinted | ToWorker::Leave => {}
+            ToWorker::Pace { .. }
+            | ToWorker::EndInput(_)
+            | ToWorker::RowsTaken(_)
+            | ToWorker::SendPrinted
+            | ToWorker::Leave => {}
         }
     }
 

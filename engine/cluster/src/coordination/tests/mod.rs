@@ -106,7 +106,10 @@ impl ModelWorker {
                 let answer = |task| FromWorker::Snapshot { task, checkpoint: barrier.id, outcome: Ok(snapshot()) };
                 tasks.into_iter().map(answer).collect()
             }
-            ToWorker::RepeatSnapshots { .. } | ToWorker::Abort { .. } | ToWorker::Pace { .. } => Vec::new(),
+            ToWorker::RepeatSnapshots { .. }
+            | ToWorker::Abort { .. }
+            | ToWorker::Pace { .. }
+            | ToWorker::EndInput(_) => Vec::new(),
             ToWorker::RowsTaken(_) | ToWorker::SendPrinted | ToWorker::Leave => Vec::new(),
         }
     }

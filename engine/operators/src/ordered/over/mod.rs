@@ -116,7 +116,8 @@ impl Calls {
         }
         let mut aggregates = Vec::new();
         if !self.aggregates.is_empty() {
-            let merges = self.aggregates.iter().all(|call| call.partial_types(self.slides).is_some());
+            let is_small = |call: &AggregateCall| call.partial_types(self.slides && !call.sums_floats()).is_some();
+            let merges = self.aggregates.iter().all(is_small);
             let (columns, places) = std::mem::take(&mut sheet.sweep).run(rows, state, first_free, merges)?;
             let picked = UInt32Array::from_iter_values(targets.iter().map(|target| places[target.step as usize]));
             aggregates = columns.iter().map(|column| take(column, &picked, None)).collect::<Result<_, _>>()?;

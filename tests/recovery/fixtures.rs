@@ -12,15 +12,17 @@ fn savepoints_of_earlier_builds_are_restored() {
     scripts.retain(|file| file.file_stem().is_some_and(|stem| stem == "job"));
     assert!(!scripts.is_empty());
     for script in scripts {
-        let rows = |options: &[&str]| {
+        let rows = |earlier: &str, options: &[&str]| {
             let mut command = fuseline(&["run", script.to_str().unwrap()]);
-            surviving(&finish(command.args(options).current_dir(script.parent().unwrap()), "").output())
+            let printed = finish(command.args(options).current_dir(script.parent().unwrap()), "").output();
+            surviving(&format!("{earlier}{printed}"))
         };
-        // The rows that came out before the savepoint are marked as such by the script.
-        let mut expected = rows(&["-p1"]);
+        // What came out before the savepoint is in this file, or is marked as such by the script.
+        let earlier = std::fs::read_to_string(script.with_file_name("before.txt")).unwrap_or_default();
+        let mut expected = rows("", &["-p1"]);
         expected.retain(|row| !row.contains("before"));
         for parallelism in ["-p1", "-p3"] {
-            assert_eq!(rows(&[parallelism, "-s", "savepoint"]), expected, "{}", script.display());
+            assert_eq!(rows(&earlier, &[parallelism, "-s", "savepoint"]), expected, "{}", script.display());
         }
     }
 }

@@ -186,6 +186,9 @@ pub struct ExplainArgs {
     /// Also show the generated Cranelift IR
     #[arg(long)]
     ir: bool,
+    /// Run the job, discarding a SELECT's rows, and show each operator's rows, time and state
+    #[arg(long)]
+    analyze: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -211,7 +214,7 @@ impl ExplainArgs {
             PlanFormat::Json => ExplainFormat::Json,
             PlanFormat::Dot => ExplainFormat::Dot,
         };
-        ExplainDetail { format, logical: self.logical, execution: self.execution, ir: self.ir }
+        ExplainDetail { format, logical: self.logical, execution: self.execution, ir: self.ir, analyze: self.analyze }
     }
 }
 

@@ -1,18 +1,19 @@
-//! Follows a job to its end: prints its rows, tells of its progress, and cancels it on Ctrl-C.
+//! Follows a job to its end: prints its rows, tells of its progress and its silences, and cancels it on Ctrl-C.
 
-use std::io::{IsTerminal, Write, stderr};
 use std::time::Duration;
 
 use fuseline_cluster::JobHandle;
 use fuseline_cluster::api::JobUpdate;
-use fuseline_cluster::coordination::{JobState, Outcome, Progress};
+use fuseline_cluster::coordination::{JobState, Outcome};
 use fuseline_expr::Fault;
-use fuseline_plan::Diagnostic;
+use fuseline_plan::{Diagnostic, JobGraph};
 use fuseline_worker::wire;
 
 use crate::interrupt::Interrupt;
 use crate::output::ResultPrinter;
 use crate::report;
+use crate::silence::Silence;
+use crate::status::Status;
 use crate::stop::Stop;
 
 /// How soon Ctrl-C is noticed.
@@ -27,17 +28,21 @@ pub struct Follower<'a> {
     stop: Option<Stop>,
     /// Why a paused job could not be stopped. A failure of the job itself may be behind that.
     failed_drill: Option<Fault>,
+    silence: Silence,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(printer: Option<ResultPrinter>, interrupt: &'a Interrupt) -> Self {
-        Self { printer, interrupt, has_begun: false, stop: None, failed_drill: None }
+        Self { printer, interrupt, has_begun: false, stop: None, failed_drill: None, silence: Silence::default() }
     }
 
     /// Whatever goes wrong here, the job is canceled and waited for, so that it leaves no
-    /// half-written file. A job that is `remote` is also named, and tells of its progress.
-    pub fn follow(&mut self, job: &JobHandle, remote: bool) -> Result<Outcome, Stop> {
-        let mut status = remote.then(|| Status::of(job, self.printer.is_none()));
+    /// half-written file. A job that is `remote` is also named.
+    pub fn follow(&mut self, job: &JobHandle, graph: &JobGraph, remote: bool) -> Result<Outcome, Stop> {
+        if remote {
+            report::line(&format!("job {} was submitted", job.id));
+        }
+        let mut status = Status::new(graph, remote);
         if !std::mem::replace(&mut self.has_begun, true) {
             self.stop = self.printer.as_mut().and_then(|printer| printer.begin().err());
         }
@@ -51,12 +56,26 @@ impl<'a> Follower<'a> {
                 let _ = job.cancel();
             }
             let Some(update) = job.next(INTERRUPT_POLL)? else { continue };
-            status.iter_mut().for_each(Status::erase);
             match update {
-                JobUpdate::Ended(outcome) => return Ok(outcome),
-                JobUpdate::Notice(notice) => report::notice(&Diagnostic::new(notice)),
-                JobUpdate::Progress(progress) => status.iter_mut().for_each(|status| status.show(&progress)),
-                JobUpdate::Rows(rows) => self.print(&rows),
+                JobUpdate::Ended(outcome) => {
+                    status.erase();
+                    if outcome.state == JobState::Finished && outcome.resume_from.is_none() {
+                        self.silence.explain_end(graph, &outcome.vitals).into_iter().for_each(report::finding);
+                    }
+                    return Ok(outcome);
+                }
+                JobUpdate::Notice(notice) => {
+                    status.erase();
+                    report::notice(&Diagnostic::new(notice));
+                }
+                JobUpdate::Progress(progress, vitals) => {
+                    for finding in self.silence.explain(graph, &vitals) {
+                        status.erase();
+                        report::finding(finding);
+                    }
+                    status.show(&progress, &vitals);
+                }
+                JobUpdate::Rows(rows) => self.print(&rows, &mut status),
                 JobUpdate::Paused => (is_drilling, self.failed_drill) = (true, job.stop().err()),
                 JobUpdate::StopFailed(fault) if is_drilling => self.failed_drill = Some(fault),
                 JobUpdate::Accepted(_) | JobUpdate::StopFailed(_) => {}
@@ -65,8 +84,12 @@ impl<'a> Follower<'a> {
     }
 
     /// Rows are printed even after Ctrl-C, as the checkpoint that is kept counts them as delivered.
-    fn print(&mut self, rows: &[u8]) {
+    fn print(&mut self, rows: &[u8], status: &mut Status) {
+        self.silence.broken();
         let Some(printer) = &mut self.printer else { return };
+        if !printer.waits_for_the_end() {
+            status.give_way();
+        }
         if let Err(stop) = wire::decode(rows).map_err(Stop::from).and_then(|chunk| printer.rows(&chunk)) {
             self.stop.get_or_insert(stop);
             self.printer = None;
@@ -99,38 +122,5 @@ impl<'a> Follower<'a> {
             outcome.resume_from.inspect(|path| report::resumable(path));
         }
         result
-    }
-}
-
-/// A line on standard error that is rewritten in place or, off a terminal, repeated now and then.
-struct Status {
-    in_place: bool,
-    shown: bool,
-    updates: u64,
-}
-
-impl Status {
-    const UPDATES_PER_LINE: u64 = 10;
-
-    fn of(job: &JobHandle, prints_nothing: bool) -> Self {
-        report::line(&format!("job {} was submitted", job.id));
-        Self { in_place: stderr().is_terminal() && prints_nothing, shown: false, updates: 0 }
-    }
-
-    fn show(&mut self, Progress { state, rows_read, finished_subtasks, subtasks }: &Progress) {
-        let line = format!(
-            "{state}: {} read, {finished_subtasks} of {subtasks} subtasks finished",
-            report::count(*rows_read, "row")
-        );
-        self.updates += 1;
-        if self.in_place {
-            self.shown = write!(stderr(), "{line}").is_ok();
-        } else if !stderr().is_terminal() && self.updates % Self::UPDATES_PER_LINE == 3 {
-            report::line(&line);
-        }
-    }
-
-    fn erase(&mut self) {
-        self.shown = self.shown && write!(stderr(), "\r\x1b[K").is_err();
     }
 }

@@ -1,5 +1,6 @@
 //! The `fuseline` binary: command line and shell.
 
+mod analysis;
 mod cli;
 mod configuration;
 mod drill;
@@ -14,6 +15,8 @@ mod restore;
 mod runner;
 mod script;
 mod shell;
+mod silence;
+mod status;
 mod stop;
 mod taskmanager;
 mod testing;
@@ -55,6 +58,12 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
             runner.detached = detached;
             runner.interrupt.ends_the_process()?;
             runner.run_whole(&script)?;
+        }
+        Some(Command::Explain(explain)) if explain.detail().analyze => {
+            let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;
+            let (script, mut runner) = (ScriptText::read(&explain.script)?, Runner::local(settings));
+            runner.interrupt.ends_the_process()?;
+            runner.analyze_last_job(&script, &explain.detail())?;
         }
         Some(Command::Explain(explain)) => {
             let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;

@@ -7,7 +7,7 @@ use fuseline_connectors::BuiltIn;
 use fuseline_expr::Fault;
 use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, Severity};
 use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, JobSettings, Operation, Sink};
-use fuseline_planner::Plan;
+use fuseline_planner::{Analysis, Plan};
 use fuseline_web::{ScriptLanguage, ScriptRequest};
 
 use crate::script::ScriptText;
@@ -51,31 +51,46 @@ pub fn for_cluster(mut graph: JobGraph) -> Result<JobGraph, Fault> {
 }
 
 pub fn explain(session: &Session, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
-    let graph = plan(session, job, &job.settings)?;
-    let compilations = fuseline_operators::describe(&graph, detail.ir);
-    let state = restore::remarks(&graph)?;
+    print_plan(job, &plan(session, job, &job.settings)?, detail, None)
+}
+
+pub fn print_plan(
+    job: &Job,
+    graph: &JobGraph,
+    detail: &ExplainDetail,
+    analysis: Option<&Analysis>,
+) -> Result<(), Stop> {
+    let compilations = fuseline_operators::describe(graph, detail.ir);
+    let state = restore::remarks(graph)?;
     let plan = Plan {
         logical: &job.graph,
-        job: &graph,
+        job: graph,
         compilations: &compilations,
         connectors: &BuiltIn,
         state: state.as_deref(),
+        analysis,
     };
     output::print_text(&fuseline_planner::explain(&plan, detail))
 }
 
 pub fn explain_last_job(settings: Settings, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
     let mut session = session(settings);
+    let job = last_job(&mut session, text)?;
+    explain(&session, &job, detail)
+}
+
+/// Reads a script to its end, and runs none of its jobs.
+pub fn last_job(session: &mut Session, text: &ScriptText) -> Result<Job, Stop> {
     let mut script = session.open(&text.name, &text.text, text.language);
     let mut last = None;
-    while let Some(action) = next_action(&mut session, &mut script)? {
+    while let Some(action) = next_action(session, &mut script)? {
         if let Action::Run(job) | Action::Explain(job, _) = action {
             last = Some(job);
         }
     }
     let no_job =
         || Diagnostic::new(format!("{} has no job to explain", text.name)).help("end it with a SELECT or an INSERT");
-    explain(&session, &last.ok_or_else(no_job)?, detail)
+    Ok(last.ok_or_else(no_job)?)
 }
 
 /// The job of a script that came by REST, or the report on what is wrong with it.

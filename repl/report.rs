@@ -2,9 +2,10 @@
 
 use std::io::{IsTerminal, Write, stderr};
 
-use fuseline_cluster::coordination::{Lateness, Loss};
+use fuseline_cluster::coordination::Loss;
 use fuseline_frontend::{Severity, Sources};
 use fuseline_plan::Diagnostic;
+use fuseline_web::diagnosis::{self, Finding};
 
 pub fn line(text: &str) {
     let _screen = crate::output::make_way_for(text);
@@ -38,30 +39,11 @@ pub fn notice(diagnostic: &Diagnostic) {
 
 /// A result that leaves rows out must never pass for a whole one.
 pub fn losses(losses: &[Loss]) {
-    for Loss { operator, totals, lateness } in losses {
-        if totals.late_rows > 0 {
-            let rows = count(totals.late_rows, "late row");
-            let message = match lateness {
-                Lateness::WindowClosed => format!("{operator} dropped {rows} that came after the window had closed"),
-                Lateness::OutOfOrder => format!("{operator} dropped {rows} that the watermark had passed"),
-                Lateness::PartnersGone => format!("{operator} got {rows}, whose matches may no longer have been kept"),
-                Lateness::VersionGone => format!("{operator} got {rows}, whose version was no longer kept"),
-            };
-            notice(
-                &Diagnostic::new(message)
-                    .help("to keep such rows, lengthen the watermark's delay or sort the input by time"),
-            );
-        }
-        let dropped = (totals.unreadable_rows > 0)
-            .then(|| format!("dropped {}", count(totals.unreadable_rows, "unreadable row")));
-        let nulled = (totals.unreadable_fields > 0)
-            .then(|| format!("read {} as NULL", count(totals.unreadable_fields, "unreadable field")));
-        let deeds: Vec<String> = dropped.into_iter().chain(nulled).collect();
-        if !deeds.is_empty() {
-            let help = totals.first_unreadable.as_ref().map(|first| format!("the first: {first}"));
-            notice(&Diagnostic { help, ..Diagnostic::new(format!("{operator} {}", deeds.join(" and "))) });
-        }
-    }
+    losses.iter().flat_map(diagnosis::losses).for_each(finding);
+}
+
+pub fn finding(finding: Finding) {
+    notice(&Diagnostic::new(finding.message).help(finding.advice));
 }
 
 pub fn resumable(path: &str) {
@@ -69,8 +51,4 @@ pub fn resumable(path: &str) {
     let argument = if is_plain { path.into() } else { format!("'{}'", path.replace('\'', r"'\''")) };
     let help = format!("to resume, run the script again with: -s {argument}");
     notice(&Diagnostic::new("the job's state is saved").help(help));
-}
-
-pub fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

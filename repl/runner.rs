@@ -2,8 +2,8 @@
 
 use fuseline_cluster::coordination::{CoordinatorConfig, Outcome, Then};
 use fuseline_cluster::{Client, LocalCluster, LocalConfig};
-use fuseline_frontend::{Action, Job, JobCommand, Session};
-use fuseline_plan::{Diagnostic, JobGraph, Retention, Table};
+use fuseline_frontend::{Action, Job, JobCommand, Session, Settings};
+use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, Retention};
 use fuseline_worker::protocol::JobId;
 
 use crate::cli::{ExecutionArgs, RestoreArgs};
@@ -13,7 +13,7 @@ use crate::interrupt::Interrupt;
 use crate::output::{self, Format, ResultPrinter};
 use crate::script::ScriptText;
 use crate::stop::Stop;
-use crate::{configuration, jobs, planning, report, restore, taskmanager};
+use crate::{analysis, configuration, jobs, planning, report, restore, taskmanager};
 
 pub struct Runner {
     pub interrupt: Interrupt,
@@ -41,14 +41,19 @@ impl Runner {
             Some(url) => configuration::for_cluster(&arguments.submission, restore, url)
                 .map(|(settings, client)| (settings, Place::Cluster(client)))?,
         };
-        Ok(Self {
-            interrupt,
+        Ok(Self { interrupt, place, format: arguments.format, ..Self::local(settings) })
+    }
+
+    /// Runs its jobs in this process.
+    pub fn local(settings: Settings) -> Self {
+        Self {
+            interrupt: Interrupt::default(),
             detached: false,
             session: planning::session(settings),
-            place,
-            format: arguments.format,
+            place: Place::Here { workers: 0 },
+            format: Format::Table,
             unfinished: None,
-        })
+        }
     }
 
     /// Lets a statement leave work for later ones, as a lone `let` does.
@@ -71,9 +76,10 @@ impl Runner {
         while let Some(action) = planning::next_action(&mut self.session, &mut script)? {
             match action {
                 _ if self.interrupt.is_raised() => return Err(Stop::Interrupted),
-                Action::Run(job) => self.run_job(&job).inspect_err(|_| {
-                    job.creates.iter().for_each(|table| self.session.forget_table(table));
-                })?,
+                Action::Run(job) => self.run_job(&job).inspect_err(|_| self.undo(&job))?,
+                Action::Explain(job, detail) if detail.analyze => {
+                    self.analyze(&job, &detail).inspect_err(|_| self.undo(&job))?
+                }
                 Action::Explain(job, detail) => planning::explain(&self.session, &job, &detail)?,
                 Action::Show { columns, rows } => output::print_listing(self.format, &columns, &rows)?,
                 Action::Jobs(command) => self.manage_jobs(&command)?,
@@ -82,7 +88,40 @@ impl Runner {
         Ok(())
     }
 
+    /// The table of a CREATE TABLE AS that has failed does not stay.
+    fn undo(&mut self, job: &Job) {
+        job.creates.iter().for_each(|table| self.session.forget_table(table));
+    }
+
+    pub fn analyze_last_job(&mut self, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
+        let job = planning::last_job(&mut self.session, text)?;
+        self.analyze(&job, detail)
+    }
+
+    /// Runs a job without printing its result. However it ends, the plan shows how far it came.
+    fn analyze(&mut self, job: &Job, detail: &ExplainDetail) -> Result<(), Stop> {
+        self.await_unfinished()?;
+        let graph = planning::plan(&self.session, job, &job.settings)?;
+        let mut follower = Follower::new(None, &self.interrupt);
+        let (outcome, name) = match &self.place {
+            Place::Here { workers } => (self.follow_here(graph.clone(), *workers, &mut follower)?, None),
+            Place::Cluster(client) => follow_on(client, planning::for_cluster(graph.clone())?, &mut follower)?,
+        };
+        let printed = planning::print_plan(job, &graph, detail, Some(&analysis::of(&outcome)));
+        follower.conclude(outcome, name).and(printed)
+    }
+
+    fn await_unfinished(&mut self) -> Result<(), Stop> {
+        if let (Place::Cluster(client), Some(earlier)) = (&self.place, self.unfinished.take())
+            && jobs::await_end(client, earlier, &self.interrupt)? != "FINISHED"
+        {
+            return Err(Stop::failed(format!("job {earlier} did not finish: {}", jobs::failure(client, earlier)?)));
+        }
+        Ok(())
+    }
+
     fn run_job(&mut self, job: &Job) -> Result<(), Stop> {
+        self.await_unfinished()?;
         let client = match &self.place {
             Place::Here { workers } => return self.run_here(job, *workers),
             Place::Cluster(client) => client,
@@ -95,14 +134,8 @@ impl Runner {
         if !self.detached {
             let mut follower =
                 Follower::new(ResultPrinter::for_job(&graph, self.format, &self.session)?, &self.interrupt);
-            let handle = client.submit(&noting_prints(graph))?;
-            let outcome = follower.follow(&handle, true)?;
-            return follower.conclude(outcome, Some(format!("job {}", handle.id)));
-        }
-        if let Some(earlier) = self.unfinished.take()
-            && jobs::await_end(client, earlier, &self.interrupt)? != "FINISHED"
-        {
-            return Err(Stop::failed(format!("job {earlier} did not finish: {}", jobs::failure(client, earlier)?)));
+            let (outcome, name) = follow_on(client, graph, &mut follower)?;
+            return follower.conclude(outcome, name);
         }
         let bounded = graph.bounded;
         let id = client.submit_detached(&noting_prints(graph.printing_its_result()))?;
@@ -140,8 +173,8 @@ impl Runner {
             processes: workers,
             arguments: taskmanager::arguments_in_local_run,
         };
-        let (_cluster, handle) = LocalCluster::run(graph, &config)?;
-        follower.follow(&handle, false)
+        let (_cluster, handle) = LocalCluster::run(graph.clone(), &config)?;
+        follower.follow(&handle, &graph, false)
     }
 
     fn manage_jobs(&self, command: &JobCommand) -> Result<(), Stop> {
@@ -169,9 +202,16 @@ impl Runner {
     }
 }
 
+/// Also gives what the job is called there.
+fn follow_on(client: &Client, graph: JobGraph, follower: &mut Follower) -> Result<(Outcome, Option<String>), Stop> {
+    let graph = noting_prints(graph);
+    let handle = client.submit(&graph)?;
+    Ok((follower.follow(&handle, &graph, true)?, Some(format!("job {}", handle.id))))
+}
+
 /// Says where on a cluster printed rows will be.
-fn noting_prints(mut graph: JobGraph) -> JobGraph {
-    if graph.tables_mut().any(|table: &mut Table| table.connector() == "print") {
+fn noting_prints(graph: JobGraph) -> JobGraph {
+    if graph.prints().next().is_some() {
         let notice = Diagnostic::new("on a cluster, rows are printed on the standard output of the workers");
         report::notice(
             &notice.help("the latest are at the REST route /taskmanagers/ID/stdout; an attached SELECT prints here"),

@@ -130,7 +130,7 @@ fn dropped_rows_are_counted() {
         &expect![[r#"
         notice: Source(t) dropped 2 unreadable rows and read 1 unreadable field as NULL
          |
-         = help: the first: DIR/input.txt, line 2: column `id`: cannot read 'ten' as INT
+         = help: make the table's columns and format fit the input; the first: DIR/input.txt, line 2: column `id`: cannot read 'ten' as INT
     "#]],
     );
 

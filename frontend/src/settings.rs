@@ -139,6 +139,7 @@ impl Settings {
             time_zone: self.get("table.local-time-zone").map_or(usual.time_zone, String::from),
             reads_watermarks: false,
             slot_request_timeout: self.duration("slot.request.timeout"),
+            patience: self.duration("diagnosis.patience"),
             state_ttl_ms: self.streaming_duration("table.exec.state.ttl").map(whole_millis),
             source_idle_timeout: self.streaming_duration("table.exec.source.idle-timeout"),
             order_upserts: (!self.is(UPSERT_MATERIALIZE, "AUTO")).then(|| self.is(UPSERT_MATERIALIZE, "FORCE")),

@@ -10,12 +10,12 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fuseline_expr::Field;
+use fuseline_plan::units::show_count;
 
 use super::grid::{self, Grid, SortKey};
 use super::screen::{self, Size};
 use super::table::{Table, WIDEST_COLUMN};
 use super::{Layout, Row, write_out};
-use crate::report;
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// The header, the rules and the line of counts.
@@ -150,7 +150,7 @@ impl Rows {
             rows.iter().for_each(|cells| grid.cut_line(cells, &mut out));
             grid.rule(&mut out);
         }
-        let mut counts = report::count(self.len() as u64, "row");
+        let mut counts = show_count(self.len() as u64, "row");
         if rows.len() < self.len() {
             counts = format!("{} of {counts}", rows.len());
         }
@@ -158,7 +158,7 @@ impl Rows {
         if columns < self.columns.len() {
             counts += &format!(", {columns} of {} columns", self.columns.len());
         }
-        counts += &format!(", {}. Ctrl-C ends the query.", report::count(self.changes, "change"));
+        counts += &format!(", {}. Ctrl-C ends the query.", show_count(self.changes, "change"));
         String::from_utf8_lossy(&out).into_owned() + &grid::cut(&counts, size.columns.saturating_sub(1))
     }
 }

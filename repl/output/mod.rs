@@ -125,6 +125,11 @@ impl ResultPrinter {
         }
     }
 
+    /// Whether no row is printed before the job has ended.
+    pub fn waits_for_the_end(&self) -> bool {
+        self.final_table.is_some()
+    }
+
     pub fn begin(&mut self) -> Result<(), Stop> {
         self.layout.begin(&mut self.out);
         write_out(&mut self.out)

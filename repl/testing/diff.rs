@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use fuseline_expr::text::write_value;
 use fuseline_expr::{Field, Type, TypeKind, Value, Zone};
+use fuseline_plan::units::show_count;
 
 use crate::output::printable;
-use crate::report;
 
 /// The most missing rows, and the most unexpected ones, that are listed.
 const LISTED_ROWS: usize = 50;
@@ -20,7 +20,7 @@ pub fn diff(title: &str, columns: &[Field], expected: &[Row], actual: &[Row], zo
         return String::new();
     }
     let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
-    let agreed = report::count((expected.len() - missing.len()) as u64, "row");
+    let agreed = show_count((expected.len() - missing.len()) as u64, "row");
     let mut lines = vec![format!(
         "{title} ({}): {agreed} as expected, {} missing (-), {} unexpected (+)",
         names.join(", "),

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, TestCase};
 use fuseline_plan::Diagnostic;
+use fuseline_plan::units::show_count;
 
 use self::stand_in::StandIn;
 use self::trial::Trial;
@@ -61,7 +62,7 @@ pub fn run(files: Vec<PathBuf>, settings: &Settings) -> Result<ExitCode, Stop> {
         let help = "add one, as in TEST 'name' GIVEN source VALUES (...) EXPECT sink VALUES (...);";
         return Err(Diagnostic::new("there is no test to run").help(help).into());
     }
-    let not_run = if unread > 0 { format!(", {} could not be run", report::count(unread, "file")) } else { "".into() };
+    let not_run = if unread > 0 { format!(", {} could not be run", show_count(unread, "file")) } else { "".into() };
     print_text(&format!("{passed} passed, {failed} failed{not_run}"))?;
     Ok(if failed + unread == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -7,7 +7,7 @@ use fuseline_expr::Fault;
 use fuseline_worker::protocol::JobId;
 use serde::{Deserialize, Serialize};
 
-use crate::coordination::{Outcome, Progress};
+use crate::coordination::{Outcome, Progress, Vitals};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,7 +28,7 @@ pub enum JobUpdate {
     Accepted(JobId),
     Notice(String),
     /// Comes every second, so silence means that the jobmanager is gone.
-    Progress(Progress),
+    Progress(Progress, Vitals),
     /// Part of a SELECT's result, as `wire::encode` writes it.
     Rows(Vec<u8>),
     /// Every source that has not ended has reached its `pause_after_rows`.

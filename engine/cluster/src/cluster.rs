@@ -107,7 +107,7 @@ impl Cluster {
     pub fn take(&self, event: JobEvent) -> JobUpdate {
         match event {
             JobEvent::Notice(notice) => JobUpdate::Notice(notice),
-            JobEvent::Progress(progress) => JobUpdate::Progress(progress),
+            JobEvent::Progress(progress, vitals) => JobUpdate::Progress(progress, vitals),
             JobEvent::Ended(outcome) => JobUpdate::Ended(outcome),
             JobEvent::Paused => JobUpdate::Paused,
             JobEvent::StopFailed(fault) => JobUpdate::StopFailed(fault),

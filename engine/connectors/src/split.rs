@@ -91,6 +91,18 @@ impl Split {
         }
     }
 
+    /// The bytes of a file, or the generated rows, that it has left; `None` if no end is known.
+    pub fn left(&self) -> Option<u64> {
+        let rows = |numbers: &RowNumbers| Some(numbers.end?.saturating_sub(numbers.next).div_ceil(numbers.step.max(1)));
+        match &self.0 {
+            Place::File(part) => Some(part.end.saturating_sub(part.start)),
+            Place::Generated(series) => {
+                series.iter().try_fold(0, |sum: u64, each| Some(sum.saturating_add(rows(each)?)))
+            }
+            Place::Socket | Place::Values { .. } => None,
+        }
+    }
+
     /// How much work it is, compared with the other splits of its table.
     fn weight(&self) -> u64 {
         match &self.0 {

@@ -69,6 +69,12 @@ pub trait Operator: Send {
         OperatorStats::default()
     }
 
+    /// The watermark at which it next emits or frees rows that it holds. For a window on processing
+    /// time, that is a reading of the clock.
+    fn awaited(&self) -> Option<i64> {
+        None
+    }
+
     /// The operator's state, or what has changed since its last snapshot. It may give all where changes
     /// are wanted, and does so the first time. It must have been flushed since its last chunk.
     fn snapshot(&mut self, _wanted: Extent) -> Result<Snapshot> {

@@ -77,6 +77,11 @@ impl WaitingRoom {
         self.row_bytes + self.rows.len() * ENTRY_BYTES
     }
 
+    /// The time of the row that will leave first.
+    pub fn earliest(&self) -> Option<i64> {
+        self.rows.first_key_value().map(|((time, _), _)| *time)
+    }
+
     pub fn admit(&mut self, chunk: &Chunk) -> Result<()> {
         let encoded = EncodedKeys::new(&chunk.columns, chunk.rows);
         for (row, (time, bytes)) in event_times(&chunk.columns[self.time])?.iter().zip(encoded.iter()).enumerate() {

@@ -9,6 +9,8 @@ pub struct ExplainDetail {
     pub execution: bool,
     /// Also show the generated Cranelift IR.
     pub ir: bool,
+    /// Run the job, and show what each operator did.
+    pub analyze: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -57,6 +57,8 @@ pub struct JobSettings {
     pub reads_watermarks: bool,
     /// How long the job waits for slots.
     pub slot_request_timeout: Duration,
+    /// How long a symptom must last to be diagnosed.
+    pub patience: Duration,
     /// For the restore drill: each source task pauses for good once it has emitted this many rows.
     pub pause_after_rows: Option<u64>,
 }
@@ -83,6 +85,7 @@ impl Default for JobSettings {
             time_zone: "UTC".into(),
             reads_watermarks: false,
             slot_request_timeout: Duration::from_secs(300),
+            patience: Duration::from_secs(5),
             pause_after_rows: None,
         }
     }
@@ -99,6 +102,10 @@ impl JobSettings {
         let default =
             self.checkpoints.interval.map_or(RestartStrategy::Disable, |_| RestartStrategy::EXPONENTIAL_DELAY);
         self.restart.unwrap_or(default)
+    }
+
+    pub fn patience_ms(&self) -> u64 {
+        u64::try_from(self.patience.as_millis()).unwrap_or(u64::MAX).max(1)
     }
 }
 
@@ -186,6 +193,16 @@ impl JobGraph {
         let mut operators =
             self.vertices.iter().flat_map(|vertex| vertex.operators.iter().map(move |each| (vertex, each)));
         operators.find(|(_, each)| matches!(each.operation, Operation::Sink(Sink::Collect)))
+    }
+
+    /// The `print` sinks, each with its vertex and its position there.
+    pub fn prints(&self) -> impl Iterator<Item = ((VertexId, usize), &Table)> {
+        self.vertices.iter().enumerate().flat_map(|(id, vertex)| {
+            vertex.operators.iter().enumerate().filter_map(move |(at, operator)| match &operator.operation {
+                Operation::Sink(Sink::Table(table)) if table.connector() == "print" => Some(((id, at), table)),
+                _ => None,
+            })
+        })
     }
 
     /// For a job that no client follows: the rows of a SELECT are printed by the workers instead.

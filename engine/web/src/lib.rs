@@ -1,5 +1,6 @@
 //! The REST API: Flink's routes with Flink's field names, and a few of our own.
 
+pub mod diagnosis;
 mod error;
 mod guard;
 mod physical;

@@ -10,6 +10,7 @@ mod footprint;
 mod input;
 mod manager;
 mod meter;
+mod metrics;
 mod panics;
 pub mod protocol;
 mod slots;

@@ -21,6 +21,8 @@ struct Readings {
     /// By [`Activity`].
     spent: [Duration; 4],
     activity: Activity,
+    /// The operator whose time it is while the task is busy.
+    operator: Option<usize>,
     since: Instant,
 }
 
@@ -31,6 +33,7 @@ impl Meter {
             metrics,
             spent: Default::default(),
             activity: Activity::Busy,
+            operator: None,
             since: Instant::now(),
         }))
     }
@@ -47,6 +50,12 @@ impl Meter {
         let mut readings = self.0.lock();
         readings.settle();
         readings.activity = activity;
+    }
+
+    pub fn work_on(&self, operator: Option<usize>) {
+        let mut readings = self.0.lock();
+        readings.settle();
+        readings.operator = operator;
     }
 
     /// Counts the time that `wait` takes as `activity`.
@@ -70,6 +79,9 @@ impl Readings {
     fn settle(&mut self) {
         let now = Instant::now();
         self.spent[self.activity as usize] += now - self.since;
+        if let (Activity::Busy, Some(operator)) = (self.activity, self.operator) {
+            self.metrics.operators[operator].busy_ns += (now - self.since).as_nanos() as u64;
+        }
         self.since = now;
     }
 }

@@ -16,6 +16,8 @@ use fuseline_plan::{JobGraph, SubtaskId};
 use fuseline_state::checkpoint::OperatorState;
 use serde::{Deserialize, Serialize};
 
+pub use crate::metrics::{OperatorMetrics, Portion, TaskMetrics};
+
 /// How many [`FromWorker::Rows`] a task may have sent that are not yet acknowledged.
 pub const RESULT_CREDIT: u32 = 4;
 
@@ -260,52 +262,6 @@ pub enum TaskState {
     Finished,
     Canceled,
     Failed,
-}
-
-/// Totals since the task started.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TaskMetrics {
-    /// Received from other tasks.
-    pub rows_in: u64,
-    pub bytes_in: u64,
-    /// Sent to other tasks.
-    pub rows_out: u64,
-    pub bytes_out: u64,
-    pub busy_ms: u64,
-    /// Waiting for room to send.
-    pub backpressured_ms: u64,
-    /// Waiting for input.
-    pub idle_ms: u64,
-    /// The watermark of its input or, in a source, of its splits.
-    pub watermark: Option<i64>,
-    /// Whether a source has reached [`pause_after_rows`](fuseline_plan::JobSettings::pause_after_rows).
-    pub paused: bool,
-    /// One for each operator of the chain.
-    pub operators: Vec<OperatorMetrics>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OperatorMetrics {
-    /// Rows that it took; for a source, that it read. Operators that are fused count as one: the
-    /// first has the rows in and the last the rows out.
-    pub rows_in: u64,
-    pub rows_out: u64,
-    pub state_bytes: u64,
-    /// Rows that came too late to count in full.
-    pub late_rows: u64,
-    /// Whether it is a LIMIT that has had all its rows.
-    pub sated: bool,
-    /// Rows dropped, and fields read as NULL, under `ignore-parse-errors`.
-    pub unreadable_rows: u64,
-    pub unreadable_fields: u64,
-    /// Where the first of those was, and what was wrong with it.
-    pub first_unreadable: Option<String>,
-}
-
-impl TaskMetrics {
-    pub fn state_bytes(&self) -> u64 {
-        self.operators.iter().map(|operator| operator.state_bytes).sum()
-    }
 }
 
 impl TaskState {

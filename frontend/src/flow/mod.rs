@@ -137,5 +137,11 @@ fn explain_detail(words: &[Name]) -> ExplainDetail {
         (_, true) => ExplainFormat::Dot,
         _ => ExplainFormat::Text,
     };
-    ExplainDetail { format, logical: has("logical"), execution: has("execution"), ir: has("ir") }
+    ExplainDetail {
+        format,
+        logical: has("logical"),
+        execution: has("execution"),
+        ir: has("ir"),
+        analyze: has("analyze"),
+    }
 }

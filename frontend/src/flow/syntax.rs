@@ -25,7 +25,7 @@ use crate::catalog::Name;
 
 /// The words that start a statement which is left to SQL.
 const SQL_STATEMENTS: [&str; 9] = ["set", "reset", "create", "drop", "show", "describe", "desc", "use", "test"];
-const EXPLAIN_DETAILS: [&str; 5] = ["logical", "execution", "ir", "json", "dot"];
+const EXPLAIN_DETAILS: [&str; 6] = ["analyze", "logical", "execution", "ir", "json", "dot"];
 
 #[derive(Debug)]
 pub(super) enum Statement {

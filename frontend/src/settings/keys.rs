@@ -74,6 +74,7 @@ pub const KEYS: &[Key] = &[
     key("table.exec.sink.upsert-materialize", Accepts::Choice(&["AUTO", "NONE", "FORCE"]), "AUTO"),
     key("sql-client.execution.result-mode", Accepts::Choice(&["table", "changelog", "tableau"]), "table"),
     key("slot.request.timeout", Accepts::PositiveDuration, "5 min"),
+    key("diagnosis.patience", Accepts::PositiveDuration, "5 s"),
     key("taskmanager.numberOfTaskSlots", Accepts::Count(MAX_PARALLELISM), "1"),
     unset("taskmanager.memory.process.size", Accepts::Size),
     unset("taskmanager.resource-id", Accepts::Word),

@@ -39,6 +39,9 @@ impl Session {
             Statement::Organize(command) => self.catalog.organize(command)?,
             Statement::Jobs(command) => return Ok(Some(Action::Jobs(command))),
             Statement::Show(listing, filter) => return self.show(listing, filter).map(Some),
+            Statement::Explain(detail, work) if detail.analyze => {
+                return Ok(Some(Action::Explain(self.run(work)?, detail)));
+            }
             Statement::Explain(detail, work) => return Ok(Some(Action::Explain(self.prepare(work)?.0, detail))),
             Statement::Run(work) => return self.run(work).map(|job| Some(Action::Run(job))),
         }

@@ -29,6 +29,9 @@ pub fn document(plan: &Plan, detail: &ExplainDetail) -> Value {
     if let Some(state) = plan.state {
         document["state"] = state.iter().map(remark).collect();
     }
+    if let Some(analysis) = plan.analysis {
+        document["analysis"] = json!({"whole": analysis.is_whole, "elapsed_ms": analysis.elapsed_ms});
+    }
     if detail.logical {
         document["logical"] = logical(plan);
     }
@@ -77,6 +80,9 @@ fn operator(plan: &Plan, id: VertexId, at: usize, detail: &ExplainDetail) -> Val
         "compiled": compilation.compiled,
         "compilation": compilation.note,
     });
+    if let Some(measured) = plan.measured_json(id, at) {
+        described["analysis"] = measured;
+    }
     if detail.ir {
         described["ir"] = json!(compilation.ir);
     }

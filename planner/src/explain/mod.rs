@@ -1,5 +1,6 @@
 //! EXPLAIN: a job graph as a picture, as JSON or for Graphviz.
 
+mod analysis;
 mod describe;
 mod dot;
 mod guarantees;
@@ -16,6 +17,7 @@ use fuseline_plan::{
     VertexId,
 };
 
+pub use analysis::{Analysis, Measured};
 use describe::Describer;
 
 pub fn explain(plan: &Plan, detail: &ExplainDetail) -> String {
@@ -39,6 +41,8 @@ pub struct Plan<'a> {
     pub connectors: &'a dyn Connectors,
     /// Present if the job starts from a savepoint.
     pub state: Option<&'a [StateRemark]>,
+    /// Present if the job has been run.
+    pub analysis: Option<&'a Analysis>,
 }
 
 /// What a restore does with the state of one operator, or of one of its aggregate calls.
@@ -64,6 +68,7 @@ impl Plan<'_> {
         let [input, right] = self.job.side_columns(vertex, operator);
         let mut clauses = Describer { input, right, output: &subject.columns, width }.operation(&subject.operation);
         clauses.extend(state::describe_state(&subject.operation, &self.job.settings));
+        clauses.extend(self.measured_clause(vertex, operator));
         clauses
     }
 

@@ -34,6 +34,7 @@ pub fn draw(plan: &Plan) -> Vec<String> {
     let width = contents.iter().flatten().chain(&titles).map(|line| line.width()).max().unwrap_or(0);
 
     let mut lines = heading(plan);
+    lines.extend(plan.analysis.map(|analysis| analysis.heading()));
     for (id, (title, content)) in titles.iter().zip(&contents).enumerate() {
         if !hangs_from_previous(vertices, id) {
             lines.push(String::new());

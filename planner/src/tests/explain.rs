@@ -6,7 +6,8 @@ use fuseline_plan::{Compilation, ExplainDetail, ExplainFormat, JobOperator, Oper
 use super::{Lenient, try_plan};
 use crate::Plan;
 
-const TEXT: ExplainDetail = ExplainDetail { format: ExplainFormat::Text, logical: false, execution: false, ir: false };
+const TEXT: ExplainDetail =
+    ExplainDetail { format: ExplainFormat::Text, logical: false, execution: false, ir: false, analyze: false };
 
 /// Explains a script at parallelism 2, for a worker that compiles Calcs and declines Unnests.
 fn explain(script: &str, detail: ExplainDetail) -> String {
@@ -20,7 +21,14 @@ fn explain(script: &str, detail: ExplainDetail) -> String {
     };
     let compilations: Vec<Vec<_>> =
         job.vertices.iter().map(|it| it.operators.iter().map(compilation).collect()).collect();
-    let plan = Plan { logical: &logical, job: &job, compilations: &compilations, connectors: &Lenient, state: None };
+    let plan = Plan {
+        logical: &logical,
+        job: &job,
+        compilations: &compilations,
+        connectors: &Lenient,
+        state: None,
+        analysis: None,
+    };
     crate::explain(&plan, &detail)
 }
 
@@ -183,7 +191,7 @@ fn dot_escapes_names() {
 
 #[test]
 fn json_has_the_optional_sections() {
-    let detail = ExplainDetail { format: ExplainFormat::Json, logical: true, execution: true, ir: true };
+    let detail = ExplainDetail { format: ExplainFormat::Json, logical: true, execution: true, ir: true, ..TEXT };
     let text = explain("socket('localhost', 7777) |> map(line) |> print();", detail);
     let plan: serde_json::Value = serde_json::from_str(&text).unwrap();
     assert_eq!((&plan["slots"], &plan["subtasks"]), (&2.into(), &3.into()));
@@ -197,7 +205,10 @@ fn json_has_the_optional_sections() {
 #[test]
 fn no_format_shows_other_table_options() {
     for format in [ExplainFormat::Text, ExplainFormat::Json, ExplainFormat::Dot] {
-        let text = explain("SELECT price FROM bid", ExplainDetail { format, logical: true, execution: true, ir: true });
+        let text = explain(
+            "SELECT price FROM bid",
+            ExplainDetail { format, logical: true, execution: true, ir: true, ..TEXT },
+        );
         assert!(text.contains("bid.csv") && !text.contains("hunter2"), "{text}");
     }
 }

@@ -78,8 +78,14 @@ fn check(parallelism: u32, script: &str, expected: Expect) {
     let shown = match try_plan(parallelism, script) {
         Ok((logical, job)) => {
             let detail = ExplainDetail { format: ExplainFormat::Json, ..ExplainDetail::default() };
-            let plan =
-                crate::Plan { logical: &logical, job: &job, compilations: &[], connectors: &Lenient, state: None };
+            let plan = crate::Plan {
+                logical: &logical,
+                job: &job,
+                compilations: &[],
+                connectors: &Lenient,
+                state: None,
+                analysis: None,
+            };
             outline(&serde_json::from_str(&crate::explain(&plan, &detail)).unwrap())
         }
         Err(refusal) => format!("error: {}\nhelp: {}\n", refusal.message, refusal.help.unwrap()),

@@ -4,6 +4,7 @@ use fuseline_worker::protocol::{OperatorMetrics, TaskId, TaskMetrics, TaskSnapsh
 
 use super::Millis;
 use super::outcome::add_losses;
+use super::trend::Trend;
 
 #[derive(Clone, Debug)]
 pub struct Execution {
@@ -12,6 +13,7 @@ pub struct Execution {
     pub history: Vec<(TaskState, Millis)>,
     pub metrics: TaskMetrics,
     pub load: Load,
+    pub(super) trend: Trend,
     /// The watermark that a source has last reported, to keep pace with others.
     pub(super) reached: i64,
     /// What each operator dropped in earlier attempts, up to the checkpoint that this one began at.
@@ -34,6 +36,7 @@ impl Execution {
             history,
             metrics: TaskMetrics::default(),
             load: Load::default(),
+            trend: Trend::default(),
             reached: i64::MIN,
             dropped_before: Vec::new(),
         }
@@ -49,7 +52,15 @@ impl Execution {
         snapshot
     }
 
-    pub(super) fn measure(&mut self, metrics: TaskMetrics) {
+    /// How long ago a time on the task's own clock was, at its last report.
+    pub(super) fn since(&self, time: u64) -> u64 {
+        self.metrics.age_ms().saturating_sub(time)
+    }
+
+    pub(super) fn measure(&mut self, metrics: TaskMetrics, state: TaskState, patience_ms: u64) {
+        if state >= TaskState::Running {
+            self.trend.follow(&self.metrics, &metrics, patience_ms);
+        }
         let spent = |time: fn(&TaskMetrics) -> u64| time(&metrics).saturating_sub(time(&self.metrics)) as f64;
         let (busy, backpressured, idle) = (spent(|m| m.busy_ms), spent(|m| m.backpressured_ms), spent(|m| m.idle_ms));
         let all = busy + backpressured + idle;

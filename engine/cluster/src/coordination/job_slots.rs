@@ -37,6 +37,8 @@ pub(super) struct JobSlots {
     waiting_since: Millis,
     /// Once it has said that it waits, whether that named a trouble with starting workers.
     said_it_waits: Option<bool>,
+    /// What it lacks, once the wait is long.
+    shortage: Option<String>,
 }
 
 impl JobSlots {
@@ -55,6 +57,7 @@ impl JobSlots {
             request: None,
             waiting_since: now,
             said_it_waits: None,
+            shortage: None,
         };
         slots.ask_anew();
         slots
@@ -75,6 +78,10 @@ impl JobSlots {
 
     pub fn are_ready(&self) -> bool {
         self.missing.is_empty() && self.awaited.is_empty()
+    }
+
+    pub fn shortage(&self) -> Option<&str> {
+        self.shortage.as_deref().filter(|_| !self.missing.is_empty())
     }
 
     pub fn ask_anew(&mut self) {
@@ -125,6 +132,7 @@ impl JobSlots {
                 .advise("start more workers, lower the parallelism, or raise 'slot.request.timeout'"));
         }
         let is_long = !self.missing.is_empty() && step.has_passed(QUIET_WAIT.min(timeout / 2), since);
+        self.shortage = is_long.then(shortage);
         if is_long && self.said_it_waits < Some(trouble.is_some()) {
             step.notice(self.job, format!("waiting up to {timeout:?} for slots ({})", shortage()));
             self.said_it_waits = Some(trouble.is_some());

@@ -23,6 +23,8 @@ mod scaling;
 mod simulation;
 #[cfg(test)]
 mod tests;
+mod trend;
+mod vitals;
 
 use std::time::Duration;
 
@@ -40,6 +42,7 @@ use job_slots::SlotRequest;
 pub use outcome::{Failure, Lateness, Loss, Outcome, Progress};
 pub use resource_manager::{ResourceManager, Supply, Worker};
 pub use scaling::Scaling;
+pub use vitals::{Busiest, ChainVitals, Fullest, Growth, Laggard, OperatorVitals, Vitals};
 
 pub use crate::submission::Submission;
 
@@ -75,7 +78,7 @@ pub enum Command {
 #[derive(Debug)]
 pub enum JobEvent {
     Notice(String),
-    Progress(Progress),
+    Progress(Progress, Vitals),
     /// Part of a SELECT's result. More comes after [`Coordinators::rows_taken`].
     Rows {
         task: TaskId,

@@ -1,11 +1,11 @@
 //! How far a job has come, how it ended, and what it dropped on the way.
 
 use fuseline_expr::Fault;
-use fuseline_plan::{JobOperator, JoinTime, Operation, Phase, Timing, VertexId};
+use fuseline_plan::{JobGraph, JobOperator, JoinTime, Operation, Phase, Timing, VertexId};
 use fuseline_worker::protocol::{OperatorMetrics, SlotLocation, TaskId, TaskState};
 use serde::{Deserialize, Serialize};
 
-use super::{JobManager, JobState, Millis};
+use super::{JobManager, JobState, Millis, OperatorVitals, Vitals};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
@@ -14,6 +14,7 @@ pub struct Outcome {
     pub losses: Vec<Loss>,
     /// The savepoint that the job stopped with, or the checkpoint that it has kept.
     pub resume_from: Option<String>,
+    pub vitals: Vitals,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -66,6 +67,8 @@ impl Lateness {
 
 pub(super) fn add_losses(totals: &mut OperatorMetrics, more: &OperatorMetrics) {
     totals.rows_in += more.rows_in;
+    totals.right_rows_in += more.right_rows_in;
+    totals.rows_out += more.rows_out;
     totals.late_rows += more.late_rows;
     totals.unreadable_rows += more.unreadable_rows;
     totals.unreadable_fields += more.unreadable_fields;
@@ -89,34 +92,43 @@ impl JobManager {
 
     pub fn outcome(&self) -> Outcome {
         let fault = self.failure.as_ref().map(|failure| failure.fault.clone());
-        Outcome { state: self.state(), fault, losses: self.losses(), resume_from: self.resume_from.clone() }
-    }
-
-    fn losses(&self) -> Vec<Loss> {
-        let mut losses = Vec::new();
-        for (id, (vertex, executions)) in self.graph.vertices.iter().zip(&self.executions).enumerate() {
-            for (at, operator) in vertex.operators.iter().enumerate() {
-                let mut totals = OperatorMetrics::default();
-                let counts = executions.iter().flat_map(|each| [&each.dropped_before, &each.metrics.operators]);
-                counts.filter_map(|operators| operators.get(at)).for_each(|more| add_losses(&mut totals, more));
-                if totals.late_rows + totals.unreadable_rows + totals.unreadable_fields > 0 {
-                    let name = self.final_phase(id, at).unwrap_or(operator).name.clone();
-                    losses.push(Loss { operator: name, totals, lateness: Lateness::at(&operator.operation) });
-                }
-            }
+        let vitals = self.vitals(self.history.last().map_or(0, |(_, at)| *at));
+        Outcome {
+            state: self.state(),
+            fault,
+            losses: vitals.losses(&self.graph).map(|(_, loss)| loss).collect(),
+            resume_from: self.resume_from.clone(),
+            vitals,
         }
-        losses
     }
+}
 
-    /// The window aggregate for which an operator does the first half of the work, if it does.
-    fn final_phase(&self, vertex: VertexId, at: usize) -> Option<&JobOperator> {
-        let readers = self.graph.vertices.iter().filter_map(|reader| {
-            let reads = reader.inputs.iter().any(|edge| (edge.from, edge.from_operator) == (vertex, at));
-            reader.operators.first().filter(|_| reads)
-        });
-        let chained = self.graph.vertices[vertex].operators.iter().filter(|child| child.parent == Some(at));
-        readers
-            .chain(chained)
-            .find(|it| matches!(&it.operation, Operation::WindowAggregate(plan) if plan.phase == Phase::Final))
+impl Vitals {
+    /// Each with the vertex and the position of the operator that counted it.
+    pub fn losses<'a>(&'a self, graph: &'a JobGraph) -> impl Iterator<Item = ((VertexId, usize), Loss)> {
+        self.chains.iter().enumerate().flat_map(move |(vertex, chain)| {
+            chain.operators.iter().enumerate().filter_map(move |(at, OperatorVitals { totals, .. })| {
+                (totals.late_rows + totals.unreadable_rows + totals.unreadable_fields > 0).then(|| {
+                    let operator = &graph.vertices[vertex].operators[at];
+                    let name = final_phase(graph, vertex, at).unwrap_or(operator).name.clone();
+                    (
+                        (vertex, at),
+                        Loss { operator: name, totals: totals.clone(), lateness: Lateness::at(&operator.operation) },
+                    )
+                })
+            })
+        })
     }
+}
+
+/// The window aggregate for which an operator does the first half of the work, if it does.
+fn final_phase(graph: &JobGraph, vertex: VertexId, at: usize) -> Option<&JobOperator> {
+    let readers = graph.vertices.iter().filter_map(|reader| {
+        let reads = reader.inputs.iter().any(|edge| (edge.from, edge.from_operator) == (vertex, at));
+        reader.operators.first().filter(|_| reads)
+    });
+    let chained = graph.vertices[vertex].operators.iter().filter(|child| child.parent == Some(at));
+    readers
+        .chain(chained)
+        .find(|it| matches!(&it.operation, Operation::WindowAggregate(plan) if plan.phase == Phase::Final))
 }

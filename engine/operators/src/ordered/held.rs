@@ -166,6 +166,11 @@ impl Operator for Held {
         Ok(())
     }
 
+    fn awaited(&self) -> Option<i64> {
+        let windows = self.windows.as_ref()?;
+        windows.open.first_key_value().map(|(end, _)| windows.clock.closing_time(*end) - 1)
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: self.late_rows, state_bytes: self.reservation.bytes() }
     }

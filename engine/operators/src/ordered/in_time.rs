@@ -332,6 +332,10 @@ impl Operator for InTime {
         self.top.is_some_and(|top| top.is_limit && taken >= top.last) && self.groups.keys.types().is_empty()
     }
 
+    fn awaited(&self) -> Option<i64> {
+        self.releases.peek().map(|Reverse((due, _))| *due)
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: self.late_rows, state_bytes: self.groups.charged() }
     }

@@ -219,6 +219,10 @@ impl Operator for Pattern {
         self.expire(i64::MAX, output)
     }
 
+    fn awaited(&self) -> Option<i64> {
+        self.room.as_ref()?.earliest()
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats {
             late_rows: self.room.as_ref().map_or(0, |room| room.late_rows),

@@ -258,6 +258,10 @@ impl Operator for Process {
         if self.room.is_none() { self.fire_until(now_ms, output) } else { Ok(()) }
     }
 
+    fn awaited(&self) -> Option<i64> {
+        self.room.as_ref()?.earliest()
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats {
             late_rows: self.room.as_ref().map_or(0, |room| room.late_rows),

@@ -267,6 +267,13 @@ impl Operator for WindowAggregate {
         self.close(i64::MAX, output)
     }
 
+    fn awaited(&self) -> Option<i64> {
+        self.panes
+            .next_end()
+            .filter(|_| self.groups.phase != Phase::Partial)
+            .map(|end| self.clock.closing_time(end) - 1)
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: self.late_rows, state_bytes: self.groups.charged() }
     }

@@ -193,6 +193,10 @@ impl Operator for SessionAggregate {
         self.close(i64::MAX, output)
     }
 
+    fn awaited(&self) -> Option<i64> {
+        self.sessions.next_end().map(|end| self.clock.closing_time(end) - 1)
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: self.late_rows, state_bytes: self.groups.charged() }
     }

@@ -95,6 +95,11 @@ pub async fn explain(api: Shared, Path(id): Path<String>) -> Reply<String> {
     with_job(&api, &id, |job, _| crate::physical::explain(job)).await
 }
 
+pub async fn diagnosis(api: Shared, Path(id): Path<String>) -> Reply {
+    let (graph, vitals) = with_job(&api, &id, |job, now| (job.graph.clone(), job.vitals(now))).await?;
+    Ok(Json(json!({"findings": crate::diagnosis::findings(&graph, &vitals)})))
+}
+
 fn plan_of(job: &JobManager) -> Value {
     let node = |vertex: &Vertex| {
         let inputs = vertex.inputs.iter().enumerate().map(|(number, edge)| {

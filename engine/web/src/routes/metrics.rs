@@ -44,7 +44,7 @@ fn last_checkpoint(job: &JobManager) -> Option<&CheckpointRecord> {
     job.checkpoints.statistics.latest_completed.as_ref()
 }
 
-const SUBTASK_METRICS: [Metric<TaskMetrics>; 11] = [
+const SUBTASK_METRICS: [Metric<TaskMetrics>; 12] = [
     ("rows_in", "Rows received from other tasks or, by a source, read", true, |task| Some(rows_taken(task) as f64)),
     ("rows_out", "Rows sent to other tasks", true, |task| Some(task.rows_out as f64)),
     ("bytes_in", "Bytes received from other tasks", true, |task| Some(task.bytes_in as f64)),
@@ -61,6 +61,7 @@ const SUBTASK_METRICS: [Metric<TaskMetrics>; 11] = [
         Some(task.operators.iter().map(|each| each.unreadable_rows as f64).sum())
     }),
     ("watermark_seconds", "The watermark, since the epoch", false, |task| task.watermark.map(|time| time as f64 / 1e3)),
+    ("input_read_ratio", "The share of a bounded input that it has read", false, |task| Some(task.input?.ratio())),
     ("state_bytes", "Memory that its state takes", false, |task| Some(task.state_bytes() as f64)),
 ];
 

@@ -38,6 +38,7 @@ pub fn all() -> Router<Arc<Api>> {
         .route("/jobs/{job}/plan", get(jobs::plan))
         .route("/jobs/{job}/exceptions", get(jobs::exceptions))
         .route("/jobs/{job}/explain", get(jobs::explain))
+        .route("/jobs/{job}/diagnosis", get(jobs::diagnosis))
         .route("/jobs/{job}/checkpoints", get(checkpoints::statistics))
         .route("/jobs/{job}/checkpoints/config", get(checkpoints::config))
         .route("/jobs/{job}/savepoints", post(savepoints::save))

@@ -18,6 +18,7 @@ mod inbox;
 mod link;
 mod partition;
 mod pipe;
+mod sampler;
 mod server;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,8 @@ use fuseline_expr::{Chunk, Context, Evaluator, Result};
 use fuseline_plan::Partitioning;
 use fuseline_state::{key_groups, owner_of};
 
+use super::sampler::KeySampler;
+
 pub struct Partitioner {
     targets: usize,
     rule: Rule,
@@ -22,6 +24,7 @@ enum Rule {
     Keyed {
         keys: Vec<Evaluator>,
         owners: Vec<u32>,
+        sampler: Box<KeySampler>,
     },
 }
 
@@ -38,6 +41,7 @@ impl Partitioner {
             Partitioning::Hash(keys) if targets > 1 => Rule::Keyed {
                 keys: keys.iter().map(|key| Evaluator::new(key, context)).collect::<Result<_>>()?,
                 owners: (0..max_parallelism).map(|group| owner_of(group, max_parallelism, targets as u32)).collect(),
+                sampler: Box::new(KeySampler::new(keys, &context.zone)),
             },
             Partitioning::Shuffle if targets > 1 => Rule::Random(fastrand::Rng::new()),
             Partitioning::Hash(_) | Partitioning::Shuffle | Partitioning::Global => Rule::First,
@@ -49,6 +53,11 @@ impl Partitioner {
         Ok(Self { targets, rule })
     }
 
+    /// The commonest key of a sample and its percentage, once for each sample.
+    pub fn take_frequent_key(&mut self) -> Option<(String, u8)> {
+        if let Rule::Keyed { sampler, .. } = &mut self.rule { sampler.verdict.take() } else { None }
+    }
+
     /// Each target that gets rows, with its rows in their order.
     pub fn split(&mut self, chunk: &Chunk) -> Result<Vec<(usize, Chunk)>> {
         let targets = self.targets;
@@ -57,8 +66,9 @@ impl Partitioner {
             Rule::All => Ok((0..targets).map(|target| (target, chunk.clone())).collect()),
             Rule::Deal { next } => Ok(deal(chunk, targets, next)),
             Rule::Random(random) => scatter(chunk, targets, (0..chunk.rows).map(|_| random.u32(..targets as u32))),
-            Rule::Keyed { keys, owners } => {
+            Rule::Keyed { keys, owners, sampler } => {
                 let keys = keys.iter_mut().map(|key| key.evaluate(chunk)).collect::<Result<Vec<_>>>()?;
+                sampler.look_at(&keys, chunk.rows);
                 let mut groups = Vec::with_capacity(chunk.rows);
                 key_groups(&keys, chunk.rows, owners.len() as u32, &mut groups);
                 scatter(chunk, targets, groups.iter().map(|group| owners[*group as usize]))

@@ -119,6 +119,12 @@ impl Sender {
         self.transmit(None, watermark, Some(barrier.clone()), Then::Lull)
     }
 
+    /// Records it for the whole edge that this channel belongs to.
+    pub(super) fn note_frequent_key(&self, key: (String, u8)) {
+        let ChannelId { receiver, input, .. } = self.pipe.channel;
+        self.control.meter.record(|metrics| _ = metrics.frequent_keys.insert((receiver.subtask.vertex, input), key));
+    }
+
     /// Waits for credit. Rows for another worker are encoded here, on the task's thread.
     fn transmit(&self, rows: Option<Weighed>, watermark: i64, barrier: Option<Barrier>, then: Then) -> Result<()> {
         let route = self.await_credit()?;

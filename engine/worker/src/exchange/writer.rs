@@ -52,7 +52,11 @@ impl<'a> EdgeWriter<'a> {
     }
 
     pub fn write(&mut self, chunk: &Chunk) -> Result<()> {
-        for (target, rows) in self.partitioner.split(chunk)? {
+        let shares = self.partitioner.split(chunk)?;
+        if let Some(key) = self.partitioner.take_frequent_key() {
+            self.channels[0].sender.note_frequent_key(key);
+        }
+        for (target, rows) in shares {
             let channel = &mut self.channels[target];
             for batch in channel.held.push(Weighed::new(rows)?)? {
                 channel.send(Some(batch), self.watermark, Then::More)?;

@@ -33,7 +33,10 @@ impl<'a> Tracker<'a> {
     pub fn within<T>(&self, operators: &[usize], work: impl FnOnce() -> Result<T>) -> Result<T> {
         self.control.check()?;
         let outer = self.at_work.replace(Some((operators[0], operators[operators.len() - 1])));
-        work().inspect(|_| self.at_work.set(outer))
+        self.control.meter.work_on(Some(operators[0]));
+        let outcome = work().inspect(|_| self.at_work.set(outer));
+        self.control.meter.work_on(outer.map(|(first, _)| first));
+        outcome
     }
 }
 
@@ -87,7 +90,9 @@ struct Fanout<'a, 'b> {
     later: &'b mut [Stage<'a>],
     writers: &'b mut [EdgeWriter<'a>],
     shared: Shared<'a>,
-    rows: usize,
+    /// The operator whose output this is, and the last watermark that it gave.
+    operator: usize,
+    passed: Option<i64>,
 }
 
 /// What a stage is asked to do.
@@ -116,6 +121,8 @@ impl<'a> Chain<'a> {
     pub fn add(&mut self, parent: Option<usize>, operators: Vec<usize>, body: Body<'a>, writers: Vec<EdgeWriter<'a>>) {
         let position = self.stages.len();
         parent.into_iter().for_each(|parent| self.stages[parent].children.push(position - parent - 1));
+        let meter = &self.shared.tracker.control.meter;
+        meter.record(|all| operators[1..].iter().for_each(|at| all.operators[*at].fused_with = Some(operators[0])));
         self.stages.push(Stage { operators, body, watermark: i64::MIN, children: Vec::new(), writers });
     }
 
@@ -130,6 +137,9 @@ impl<'a> Chain<'a> {
 
     /// The next flush tells the tasks downstream.
     pub fn set_idle(&mut self, idle: bool) {
+        if idle != (self.shared.after_flush == Then::Idle) {
+            self.shared.tracker.control.meter.record(|metrics| metrics.is_idle = idle);
+        }
         self.shared.after_flush = if idle { Then::Idle } else { Then::Lull };
     }
 
@@ -212,23 +222,29 @@ fn call_first<'a>(stages: &mut [Stage<'a>], shared: Shared<'a>, mut call: Call) 
     if let (Call::Process(chunk), true) = (&mut call, shared.notes_watermarks) {
         chunk.watermarks.get_or_insert_with(|| vec![*watermark; chunk.rows].into());
     }
-    let mut rows_in = 0;
+    let meter = &shared.tracker.control.meter;
     match &call {
-        Call::Process(chunk) | Call::ProcessRight(chunk) => rows_in = chunk.rows,
+        Call::Process(chunk) | Call::ProcessRight(chunk) => meter.record(|metrics| {
+            let (first, rows) = (&mut metrics.operators[operators[0]], chunk.rows as u64);
+            first.rows_in += rows;
+            first.right_rows_in += if matches!(call, Call::ProcessRight(_)) { rows } else { 0 };
+        }),
         Call::Advance(next) if next <= watermark => return Ok(()),
         Call::Advance(next) => *watermark = *next,
         _ => {}
     }
-    let mut output = Fanout { children, later, writers, shared, rows: 0 };
+    let mut output =
+        Fanout { children, later, writers, shared, operator: operators[operators.len() - 1], passed: None };
     shared.tracker.within(operators, || output.dispatch(body.operator(), call))?;
 
-    let (stats, sated) = body.operator().map(|operator| (operator.stats(), operator.is_sated())).unwrap_or_default();
-    shared.tracker.control.meter.record(|metrics| {
+    let (stats, awaited, sated) =
+        body.operator().map(|it| (it.stats(), it.awaited(), it.is_sated())).unwrap_or_default();
+    meter.record(|metrics| {
         let first = &mut metrics.operators[operators[0]];
-        first.rows_in += rows_in as u64;
         first.sated = sated;
         (first.late_rows, first.state_bytes) = (stats.late_rows, stats.state_bytes);
-        metrics.operators[operators[operators.len() - 1]].rows_out += output.rows as u64;
+        first.peak_state_bytes = first.peak_state_bytes.max(stats.state_bytes);
+        (first.watermark, first.awaited) = (first.watermark.max(output.passed), awaited);
     });
     Ok(())
 }
@@ -260,7 +276,7 @@ impl<'a> Fanout<'a, '_> {
 
 impl Output for Fanout<'_, '_> {
     fn chunk(&mut self, chunk: Chunk) -> Result<()> {
-        self.rows += chunk.rows;
+        self.shared.tracker.control.meter.record(|all| all.operators[self.operator].rows_out += chunk.rows as u64);
         batches(chunk, self.shared.batch_size, |batch| {
             self.writers.iter_mut().try_for_each(|writer| writer.write(&batch))?;
             self.call_children(|| Call::Process(batch.clone()))
@@ -268,6 +284,7 @@ impl Output for Fanout<'_, '_> {
     }
 
     fn watermark(&mut self, watermark: i64) -> Result<()> {
+        self.passed = Some(watermark).filter(|time| (i64::MIN + 1..i64::MAX).contains(time)).or(self.passed);
         self.writers.iter_mut().for_each(|writer| writer.advance(watermark));
         self.call_children(|| Call::Advance(watermark))
     }

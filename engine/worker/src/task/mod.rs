@@ -3,6 +3,7 @@
 mod chain;
 mod checkpoints;
 mod driver;
+mod headway;
 mod lookup;
 mod origin;
 mod pace;

@@ -11,6 +11,7 @@ use fuseline_expr::{Chunk, Result};
 use fuseline_operators::{Output, SplitClock};
 use fuseline_plan::Source;
 
+use super::headway::Headway;
 use crate::input::{Input, Progress};
 use crate::meter::{Activity, Meter};
 
@@ -43,6 +44,7 @@ pub struct Splits<'a> {
     idle: bool,
     watermark: i64,
     rows: u64,
+    headway: Headway,
 }
 
 struct OpenSplit {
@@ -105,6 +107,7 @@ impl<'a> Splits<'a> {
             idle: false,
             watermark,
             rows: 0,
+            headway: Headway::new(splits, meter),
             notes_watermarks: false,
         }
     }
@@ -167,6 +170,7 @@ impl<'a> Splits<'a> {
         let Some(next) = self.next_watermark() else { return Ok(()) };
         let wanted = self.open.first().is_none_or(|lowest| !self.in_turn && (self.dry || lowest.watermark() > next));
         if let Some(state) = self.unopened.pop_if(|_| wanted && self.open.len() < MAX_OPEN_SPLITS) {
+            self.headway.opened(&state.split);
             self.enqueue(self.open(&state)?);
             self.dry = false;
         }
@@ -189,6 +193,7 @@ impl<'a> Splits<'a> {
 impl Input for Splits<'_> {
     fn feed(&mut self, output: &mut dyn Output, until: Option<Instant>) -> Result<Progress> {
         self.open_next()?;
+        self.headway.tell(self.open.iter().map(|open| open.reader.position()), self.meter);
         if self.open.is_empty() {
             return Ok(Progress::Ended);
         }

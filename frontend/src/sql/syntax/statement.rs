@@ -83,6 +83,7 @@ pub struct Insert {
 }
 
 const EXPLAIN_DETAILS: &[&str] = &[
+    "ANALYZE",
     "LOGICAL",
     "EXECUTION",
     "IR",
@@ -330,6 +331,7 @@ impl Reader<'_, '_> {
         if EXPLAIN_DETAILS.iter().any(|word| self.sees(word)) {
             for word in self.list(|reader| reader.one_of("a detail of EXPLAIN", EXPLAIN_DETAILS))? {
                 match word {
+                    "ANALYZE" => detail.analyze = true,
                     "LOGICAL" => detail.logical = true,
                     "EXECUTION" => detail.execution = true,
                     "IR" => detail.ir = true,

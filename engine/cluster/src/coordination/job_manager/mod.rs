@@ -208,7 +208,8 @@ impl JobManager {
         let subtask = report.id.subtask;
         let crowded = report.metrics.state_bytes() >= CROWDED_BYTES;
         let has_reached_limit = report.metrics.operators.iter().any(|operator| operator.sated);
-        self.execution_mut(subtask).measure(report.metrics);
+        let patience_ms = self.graph.settings.patience_ms();
+        self.execution_mut(subtask).measure(report.metrics, report.state, patience_ms);
         self.move_task(subtask, report.state, step.now);
         match report.state {
             TaskState::Finished | TaskState::Canceled if before == TaskState::Canceling => {}
@@ -299,7 +300,7 @@ impl JobManager {
     pub(super) fn tick(&mut self, supply: Supply, trouble: Option<&str>, step: &mut Step) {
         if step.has_passed(PROGRESS_INTERVAL, self.last_progress) {
             self.last_progress = step.now;
-            step.notify(self.id, JobEvent::Progress(self.progress()));
+            step.notify(self.id, JobEvent::Progress(self.progress(), self.vitals(step.now)));
         }
         if self.ending.is_none()
             && let Err(fault) = self.slots.wait(supply, trouble, step)

@@ -208,6 +208,15 @@ impl Operator for TimedJoin {
         self.charge()
     }
 
+    fn awaited(&self) -> Option<i64> {
+        let oldest = || self.state.sides[0].timelines.next_time();
+        match &self.rule {
+            Rule::Interval(interval) => interval.times.and_then(|_| self.state.next_departure(*interval)),
+            Rule::Window { clock, .. } => oldest().map(|last| clock.closing_time(last + 1) - 1),
+            Rule::Temporal { .. } => oldest(),
+        }
+    }
+
     fn stats(&self) -> OperatorStats {
         OperatorStats { late_rows: self.state.late_rows, state_bytes: self.reservation.bytes() }
     }

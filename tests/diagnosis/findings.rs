@@ -1,0 +1,201 @@
+//! Provokes each finding on a cluster, and reads it from REST.
+
+use std::cell::RefCell;
+
+use regex::Regex;
+
+use super::{Feed, IMPATIENT, count_by_minute, generated};
+use crate::cluster::harness::Cluster;
+use crate::support::eventually;
+
+struct Job {
+    cluster: Cluster,
+    id: String,
+}
+
+impl Job {
+    fn start(options: &[&str], script: &str) -> Self {
+        let cluster = Cluster::start(&[]).with_workers(1, 2);
+        let id = cluster.run(&[&["-d", IMPATIENT], options].concat(), script).output().trim().into();
+        Self { cluster, id }
+    }
+
+    /// Each as `kind: message => advice`.
+    fn findings(&self) -> Vec<String> {
+        let reply = self.cluster.get(&format!("/jobs/{}/diagnosis", self.id));
+        let line = |finding: &serde_json::Value| {
+            let [kind, message, advice] = ["kind", "message", "advice"].map(|field| finding[field].as_str().unwrap());
+            format!("{kind}: {message} => {advice}")
+        };
+        reply["findings"].as_array().unwrap().iter().map(line).collect()
+    }
+
+    /// Waits for a finding that starts with these words, in which `…` stands for any text.
+    #[track_caller]
+    fn expect(&self, words: &str) {
+        let pattern = Regex::new(&format!("^{}", regex::escape(words).replace('…', ".*"))).unwrap();
+        let seen = RefCell::new(Vec::new());
+        eventually(&format!("the finding is {words}"), || {
+            let findings = self.findings();
+            if seen.replace(findings.clone()).len() != findings.len() {
+                println!("{findings:#?}");
+            }
+            findings.iter().any(|finding| pattern.is_match(finding)).then_some(())
+        });
+    }
+
+    #[track_caller]
+    fn expect_none(&self) {
+        eventually("there is no finding", || self.findings().is_empty().then_some(()));
+    }
+}
+
+#[test]
+fn a_silent_table_holds_the_watermark_and_the_advised_timeout_frees_it() {
+    let (a, b) = (Feed::new("a"), Feed::new("b"));
+    let both = "CREATE VIEW v AS SELECT * FROM a UNION ALL SELECT * FROM b;";
+    let script = [&a.table, &b.table, both, &count_by_minute("v")].concat();
+    let feed = || (a.send(&["x,10:00:10", "x,10:05:00"]), b.send(&["y,10:00:20"]));
+    let (job, _open) = (Job::start(&[], &script), feed());
+    job.expect(
+        "held-watermark: table `b` (the socket) has held the watermark at 2025-01-01 10:00:20.000 for …s: it has had no \
+         row for …s, while another input is at 2025-01-01 10:05:00.000 => to let time move on without it, give the \
+         table 'scan.watermark.idle-timeout' = '1 s', or SET 'table.exec.source.idle-timeout' = '1 s'",
+    );
+    job.expect(
+        "open-window: the oldest open window of WindowAggregate ends at 2025-01-01 10:01:00.000, and the watermark is \
+         at 2025-01-01 10:00:20.000, 40 s short => it needs, from every input, a row whose WATERMARK expression reaches \
+         2025-01-01 10:00:59.999",
+    );
+
+    let (job, _open) = (Job::start(&["-Dtable.exec.source.idle-timeout=1s"], &script), feed());
+    job.expect("open-window: the oldest open window of WindowAggregate ends at 2025-01-01 10:06:00.000");
+    job.expect("held-watermark: … => only a later row moves it; an idle timeout cannot, as no other input is ahead");
+}
+
+#[test]
+fn rows_whose_time_stands_still_hold_the_watermark() {
+    let table = "CREATE TABLE t (n INT, ts AS TO_TIMESTAMP_LTZ(n, 0), WATERMARK FOR ts AS ts)
+                 WITH ('connector' = 'datagen', 'rows-per-second' = '100', 'fields.n.min' = '7', 'fields.n.max' = '7');";
+    Job::start(&["-Dtable.local-time-zone=Asia/Tokyo"], &(table.to_string() + &count_by_minute("t"))).expect(
+        "held-watermark: table `t` (the generated rows) has held the watermark at 1970-01-01 09:00:07.000 for …: its \
+         rows bring no later time => see that the event time rises",
+    );
+}
+
+#[test]
+fn a_long_first_window_says_how_long_it_will_take() {
+    let count = |time: &str| {
+        let windows = format!("SESSION(TABLE g, DESCRIPTOR({time}), INTERVAL '1' HOUR)");
+        Job::start(
+            &[],
+            &format!("{} SELECT COUNT(*) FROM {windows} GROUP BY window_start, window_end;", generated(100)),
+        )
+    };
+    count("ts").expect("open-window: no session of WindowAggregate ends before … short => at this pace that takes");
+    count("pt").expect("open-window: no session of WindowAggregate ends before … by the clock, in");
+}
+
+#[test]
+fn a_source_without_a_row_is_named_until_it_has_one() {
+    let feed = Feed::new("t");
+    let job = Job::start(&[], &format!("{} SELECT * FROM t;", feed.table));
+    job.expect("silent-source: table `t` has given no row in …s => send it rows from 127.0.0.1:");
+    let _open = feed.send(&["x,10:00:00"]);
+    job.expect_none();
+}
+
+#[test]
+fn dropped_rows_are_counted_while_the_job_runs() {
+    let feed = Feed::new("t");
+    let job = Job::start(&[], &(feed.table.clone() + &count_by_minute("t")));
+    let _open = feed.send(&["x,10:05:00", "x,10:00:00", "x,10:01:00", "x,10:06:00,surplus"]);
+    job.expect("late-rows: WindowAggregate dropped 2 late rows … => to keep such rows, lengthen the watermark's delay");
+    job.expect("unreadable-rows: Source(t) dropped 1 unreadable row => make the table's columns … the first: …line 4");
+}
+
+#[test]
+fn a_filter_that_passes_nothing_is_quoted() {
+    let job = Job::start(&["-p2"], &format!("{} SELECT n + 1 FROM g WHERE n > 5000;", generated(100)));
+    job.expect("empty-filter: the filter in Source(g) has passed 0 of … rows: n > 5000 => look at the rows without it");
+}
+
+#[test]
+fn a_join_without_matches_names_its_keys_or_its_empty_side() {
+    let (a, b) = (Feed::new("a"), Feed::new("b"));
+    let job = Job::start(&[], &format!("{}{} SELECT a.k FROM a JOIN b ON a.k = b.k;", a.table, b.table));
+    let _left = a.send(&["x,10:00:00", "y,10:00:00"]);
+    job.expect(
+        "empty-join: Join has given no row for 2 rows on its left and 0 rows on its right => run its right input",
+    );
+    let _right = b.send(&["X,10:00:00"]);
+    job.expect("empty-join: Join has given no row for 2 rows on its left and 1 row on its right => see that k = k");
+}
+
+#[test]
+fn a_pattern_without_a_match_and_a_count_window_that_is_not_full() {
+    let pattern = "SELECT * FROM g MATCH_RECOGNIZE (ORDER BY pt MEASURES A.n AS m PATTERN (A) DEFINE A AS A.n < 0);";
+    Job::start(&[], &(generated(100) + pattern))
+        .expect("empty-pattern: Match has found no match in … rows => try each");
+    let flow = "from(g) |> key_by(n) |> window(count(900)) |> aggregate(count(*) as c) |> discard();";
+    Job::start(&["--lang=flow"], &(generated(100) + flow))
+        .expect("open-window: … no key has the 900 that fill a window");
+}
+
+#[test]
+fn backpressure_names_the_operator_that_takes_the_time() {
+    let flow = "from(g) |> map(repeat('a ', 500 + n % 2) as text) |> rebalance()
+        |> flat_map(split(text, ' ') as word) |> map(sha512(repeat(word, 50)) as digest) @name('slow')
+        |> discard();";
+    Job::start(&["--lang=flow", "-Dpipeline.batch-size=256"], &(generated(1_000_000_000) + flow)).expect(
+        "backpressure: slow causes backpressure: it takes …% of the time of subtask 1 of 1 in chain 2, and chain 1 waits \
+         for it …% of the time => raise the parallelism",
+    );
+}
+
+#[test]
+fn a_hot_key_is_named_as_plain_text() {
+    let flow =
+        "from(g) |> map(if(n > 100, 'hot' || chr(27), cast(n as string)) as k, n) |> key_by(k) |> max(n) |> discard();";
+    Job::start(&["--lang=flow", "-p2"], &(generated(5_000) + flow)).expect(
+        "hot-key: max has a hot key: k = 'hot\u{fffd}' is in about …% of the rows from map, and subtask … of 2 has taken \
+         …% of … rows => one subtask takes all rows of a key",
+    );
+}
+
+#[test]
+fn state_that_nothing_frees_is_told_of_as_it_grows() {
+    let script = generated(20_000) + "INSERT INTO nowhere SELECT COUNT(*) FROM g GROUP BY id;";
+    Job::start(&[], &script).expect(
+        "growing-state: the state of Aggregate has grown from … to … MiB in … and nothing bounds it, … => SET \
+         'table.exec.state.ttl'",
+    );
+}
+
+#[test]
+fn missing_slots_are_counted_until_they_come() {
+    let mut job = Job::start(&["-p3"], &(generated(100) + "INSERT INTO nowhere SELECT n FROM g;"));
+    job.expect(
+        "missing-slots: the job cannot run until it has all its slots (slots needed: 3, slots free: 2 of 2) => start \
+         more workers",
+    );
+    job.cluster.add_worker(&[]);
+    job.expect_none();
+}
+
+#[test]
+fn a_healthy_job_has_no_finding() {
+    let inserts = "EXECUTE STATEMENT SET BEGIN
+        INSERT INTO nowhere SELECT COUNT(*) FROM g WHERE n > 10 GROUP BY n;
+        INSERT INTO nowhere SELECT a.id FROM g a JOIN g b ON a.n = b.n AND a.ts BETWEEN b.ts AND b.ts + INTERVAL '1' SECOND;
+        INSERT INTO nowhere SELECT COUNT(*) FROM TUMBLE(TABLE g, DESCRIPTOR(ts), INTERVAL '1' SECOND)
+          GROUP BY n, window_start, window_end;
+        END;";
+    let job = Job::start(&["-p2", "-Ddiagnosis.patience=2s"], &(generated(500) + inserts));
+    eventually("the job has run for two periods", || {
+        assert_eq!(job.findings(), [""; 0]);
+        let details = job.cluster.get(&format!("/jobs/{}", job.id));
+        let mut chains = details["vertices"].as_array().unwrap().iter();
+        chains.all(|chain| chain["duration"].as_i64() > Some(5_000)).then_some(())
+    });
+}

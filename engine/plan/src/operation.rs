@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use crate::{Join, Table};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[expect(clippy::large_enum_variant, reason = "a plan has few operations, and a box would get in the way of patterns")]
 pub enum Operation {
     Source(Source),
     /// Constant rows, emitted by one subtask.

@@ -18,6 +18,7 @@ use fuseline_expr::decimal::Shape;
 use fuseline_expr::{Field, Layout, Result, Type, TypeKind, text};
 
 use super::misfit::Misfit;
+use super::tile::{Span, Tile, extend_while};
 use super::time::{self, TimestampReader, TimestampStyle};
 use super::views::Views;
 
@@ -168,6 +169,47 @@ impl Column {
         }
         self.push_text(text);
         Ok(())
+    }
+
+    /// Parses each text of a tile. If one does not fit, those before it stay.
+    pub(super) fn extend(&mut self, tile: Tile, mut spans: &[Span]) -> Result<(), Misfit> {
+        loop {
+            let taken = self.extend_by_usual(tile, spans);
+            self.length += taken;
+            let Some((unusual, rest)) = spans[taken..].split_first() else { return Ok(()) };
+            match tile.text(*unusual) {
+                Some(text) => self.parse(text)?,
+                None => self.push_null()?,
+            }
+            spans = rest;
+        }
+    }
+
+    /// Takes values for as long as they have the commonest forms, and gives their number.
+    #[inline]
+    fn extend_by_usual(&mut self, tile: Tile, spans: &[Span]) -> usize {
+        match (&self.ty.kind, self.integers.clone().map(RangeInclusive::into_inner), self.timestamps.last_minute()) {
+            _ if self.layout == Layout::Text => self.texts.extend(tile, spans),
+            (TypeKind::Timestamp(3), _, Some(minute)) => extend_while(
+                &mut self.words,
+                spans,
+                #[inline(always)]
+                move |span| minute.millis(tile, span),
+            ),
+            (_, Some((least, most)), _) => extend_while(
+                &mut self.words,
+                spans,
+                #[inline(always)]
+                move |span| {
+                    let value = match tile.short_integer(span) {
+                        Some(value) => value,
+                        None => tile.integer(span).filter(|value| *value >= least)?,
+                    };
+                    (value <= most).then_some(value)
+                },
+            ),
+            _ => 0,
+        }
     }
 
     fn parse_other(&mut self, text: &str) -> Result<(), Misfit> {

@@ -5,6 +5,7 @@ use fuseline_expr::{Chunk, Fault, Field, Result};
 use super::block::Block;
 use super::column::Column;
 use super::misfit::quote;
+use super::tile::Tiles;
 use super::time::TimestampStyle;
 
 pub trait Decoder: Send {
@@ -12,6 +13,10 @@ pub trait Decoder: Send {
     fn decode(&mut self, block: &Block, from: usize, most: usize) -> Result<Decoded>;
 
     fn tally(&mut self) -> &mut Tally;
+
+    /// Makes it read line by line, for comparison.
+    #[cfg(test)]
+    fn drop_tiles(&mut self) {}
 }
 
 pub struct Decoded {
@@ -33,6 +38,11 @@ pub trait Records: Send {
     /// Reads the record at `at` as row number `row` of `columns`. What it pushes is taken back
     /// unless it gives [`Record::Row`].
     fn read(&mut self, block: &Block, at: usize, row: usize, columns: &mut [Column], tally: &mut Tally) -> Record;
+
+    /// A faster way to read those records that are one plain line each.
+    fn tiles(&self, _columns: &[Column]) -> Option<Tiles> {
+        None
+    }
 
     /// Whether records must be UTF-8.
     fn is_text(&self) -> bool {
@@ -90,6 +100,9 @@ pub struct RecordDecoder<R> {
     tally: Tally,
     /// A little more than the last chunk held. The next columns are sized by it.
     usual_rows: usize,
+    tiles: Option<Tiles>,
+    /// Until the first row, a record may be a header, which only the format knows.
+    has_rows: bool,
 }
 
 /// Empty columns for the fields at the positions `read`.
@@ -99,7 +112,8 @@ pub fn columns(fields: &[Field], read: &[usize], style: TimestampStyle) -> Vec<C
 
 impl<R: Records + 'static> RecordDecoder<R> {
     pub fn boxed(format: &'static str, records: R, columns: Vec<Column>, lenient: bool) -> Box<dyn Decoder> {
-        Box::new(Self { records, format, columns, tally: Tally { lenient, ..Tally::default() }, usual_rows: 0 })
+        let (tiles, tally) = (records.tiles(&columns), Tally { lenient, ..Tally::default() });
+        Box::new(Self { records, format, columns, tally, usual_rows: 0, tiles, has_rows: false })
     }
 
     /// Takes back row `row`, and drops its record if that is allowed.
@@ -126,7 +140,15 @@ impl<R: Records + 'static> Decoder for RecordDecoder<R> {
         let expected = self.usual_rows.min(length - from);
         self.columns.iter_mut().for_each(|column| column.begin(block.buffer(), expected));
         let (mut at, mut rows, mut stop) = (from, 0, None);
+        let is_sound = block.flaws(0..length).is_empty();
+        self.tiles.iter_mut().for_each(Tiles::forget);
         while at < length && rows < most && stop.is_none() {
+            if let Some(tiles) = self.tiles.as_mut().filter(|_| is_sound && self.has_rows)
+                && let Some((count, next)) = tiles.read(block, at, most - rows, &mut self.columns)
+            {
+                (at, rows) = (next, rows + count);
+                continue;
+            }
             self.tally.record = at;
             let fields_before = self.tally.fields;
             let (next, fault) = match self.records.read(block, at, rows, &mut self.columns, &mut self.tally) {
@@ -136,7 +158,7 @@ impl<R: Records + 'static> Decoder for RecordDecoder<R> {
                     (next, not_utf8(block, at, next))
                 }
                 Record::Row(next) => {
-                    (at, rows) = (next, rows + 1);
+                    (at, rows, self.has_rows) = (next, rows + 1, true);
                     continue;
                 }
                 Record::Nothing(next) => {
@@ -161,6 +183,11 @@ impl<R: Records + 'static> Decoder for RecordDecoder<R> {
 
     fn tally(&mut self) -> &mut Tally {
         &mut self.tally
+    }
+
+    #[cfg(test)]
+    fn drop_tiles(&mut self) {
+        self.tiles = None;
     }
 }
 

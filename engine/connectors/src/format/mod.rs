@@ -15,6 +15,7 @@ pub(crate) mod stream;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod tile;
 pub(crate) mod time;
 mod views;
 

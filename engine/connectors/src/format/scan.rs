@@ -1,5 +1,9 @@
 //! Looks at many bytes at once. Every function takes any position and reads no further than the slice.
 
+const EACH: u64 = 0x0101_0101_0101_0101;
+/// Eight times the digit 0.
+pub const ZEROS: u64 = EACH * b'0' as u64;
+
 /// The `N` bytes at `at`, with zeros past the end.
 #[inline(always)]
 pub fn load<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
@@ -51,7 +55,7 @@ pub fn find_stop(bytes: &[u8], mut at: usize, a: u8, b: u8) -> usize {
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn stops(bytes: [u8; 16], a: u8, b: u8) -> u32 {
+pub fn stops(bytes: [u8; 16], a: u8, b: u8) -> u32 {
     use std::arch::x86_64::*;
     // SAFETY: every x86-64 processor has SSE2, and the load reads exactly the 16 bytes of the array.
     unsafe {
@@ -63,13 +67,37 @@ fn stops(bytes: [u8; 16], a: u8, b: u8) -> u32 {
     }
 }
 
+/// A bit for each byte that is from `least` to `most`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn within(bytes: [u8; 16], least: u8, most: u8) -> u32 {
+    use std::arch::x86_64::*;
+    // SAFETY: as in `stops`.
+    unsafe {
+        let above = _mm_sub_epi8(_mm_loadu_si128(bytes.as_ptr().cast()), _mm_set1_epi8(least as i8));
+        _mm_movemask_epi8(_mm_cmpeq_epi8(above, _mm_min_epu8(above, _mm_set1_epi8((most - least) as i8)))) as u32
+    }
+}
+
 #[cfg(not(target_arch = "x86_64"))]
-use portable_stops as stops;
+pub use {portable_stops as stops, portable_within as within};
+
+/// A bit for each place at which both have the same byte.
+#[inline(always)]
+pub fn equal(left: [u8; 16], right: [u8; 16]) -> u32 {
+    within(std::array::from_fn(|at| left[at] ^ right[at]), 0, 0)
+}
 
 #[cfg(any(test, not(target_arch = "x86_64")))]
 #[inline(always)]
-fn portable_stops(bytes: [u8; 16], a: u8, b: u8) -> u32 {
-    let bits = bytes.iter().enumerate().map(|(at, &byte)| u32::from((byte == a) | (byte == b) | (byte < 0x20)) << at);
+pub fn portable_stops(bytes: [u8; 16], a: u8, b: u8) -> u32 {
+    portable_within(bytes, a, a) | portable_within(bytes, b, b) | portable_within(bytes, 0, 0x1f)
+}
+
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+pub fn portable_within(bytes: [u8; 16], least: u8, most: u8) -> u32 {
+    let bits = bytes.iter().enumerate().map(|(at, byte)| u32::from((least..=most).contains(byte)) << at);
     bits.fold(0, |all, bit| all | bit)
 }
 
@@ -103,15 +131,29 @@ pub fn integer(bytes: &[u8], at: usize) -> Option<(i64, usize)> {
 /// The number that the digits at the start of `bytes` spell, and how many they are.
 #[inline(always)]
 pub fn leading_digits(bytes: [u8; 8]) -> (i64, usize) {
-    const EACH: u64 = 0x0101_0101_0101_0101;
-    let digits = u64::from_le_bytes(bytes) ^ (EACH * 0x30);
-    let others = (digits.wrapping_add(EACH * 0x76) | digits) & (EACH * 0x80);
-    let count = others.trailing_zeros() / 8;
-    // Shifting drops what follows the digits and puts zeros before them. Then neighbours are joined.
-    let ones = digits.checked_shl(64 - 8 * count).unwrap_or(0);
+    let digits = u64::from_le_bytes(bytes) ^ ZEROS;
+    let count = above_nine(digits).trailing_zeros() / 8;
+    // Shifting drops what follows the digits and puts zeros before them.
+    (join_digits(digits.checked_shl(64 - 8 * count).unwrap_or(0)), count as usize)
+}
+
+/// The number whose digits, from 0 to 9, are the bytes of a little-endian word.
+#[inline(always)]
+pub fn eight_digits(digits: u64) -> Option<i64> {
+    (above_nine(digits) == 0).then(|| join_digits(digits))
+}
+
+/// Not zero in the first byte that is above nine, and zero in those before it.
+#[inline(always)]
+fn above_nine(bytes: u64) -> u64 {
+    (bytes.wrapping_add(EACH * 0x76) | bytes) & (EACH * 0x80)
+}
+
+#[inline(always)]
+fn join_digits(ones: u64) -> i64 {
     let twos = (ones.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
     let fours = (twos.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    ((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, count as usize)
+    (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64
 }
 
 #[cfg(test)]
@@ -124,6 +166,7 @@ mod tests {
         for _ in 0..2_000 {
             let (bytes, a, b) = (std::array::from_fn(|_| random.u8(..)), random.u8(..), random.u8(..));
             assert_eq!(stops(bytes, a, b), portable_stops(bytes, a, b));
+            assert_eq!(within(bytes, a.min(b), a.max(b)), portable_within(bytes, a.min(b), a.max(b)));
         }
     }
 

@@ -5,6 +5,7 @@ use fuseline_expr::text;
 
 use super::misfit::Misfit;
 use super::scan;
+use super::tile::{Span, Tile};
 
 /// The length of `2024-01-31 23:59`.
 const MINUTE_BYTES: usize = 16;
@@ -22,8 +23,31 @@ pub enum TimestampStyle {
 /// Remembers the last minute that it read, as neighbouring rows mostly share it.
 pub struct TimestampReader {
     style: TimestampStyle,
-    /// The minute's text, and its seconds since 1970.
-    minute: Option<([u8; MINUTE_BYTES], i64)>,
+    minute: Option<Minute>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Minute {
+    text: [u8; MINUTE_BYTES],
+    /// Seconds since 1970.
+    start: i64,
+}
+
+impl Minute {
+    /// The milliseconds since 1970 of `2024-01-31 23:59:59[.999]`, if that is in this minute.
+    #[inline(always)]
+    pub fn millis(self, tile: Tile, span: Span) -> Option<i64> {
+        const PATTERN: u64 = u64::from_le_bytes(*b":00.000\0");
+        const MARKS: u64 = u64::from_le_bytes([0xff, 0, 0, 0xff, 0, 0, 0, 0]);
+        let (at, rest) = (usize::from(span.start), usize::from(span.length).wrapping_sub(MINUTE_BYTES));
+        if !(3..=7).contains(&rest) || tile.load(at) != self.text {
+            return None;
+        }
+        let digits = (u64::from_le_bytes(tile.load(at + MINUTE_BYTES)) ^ PATTERN) & ((1 << (8 * rest)) - 1);
+        // The seconds move up over the point, to join the fraction.
+        let millis = scan::eight_digits((digits & 0xff_ffff) << 16 | (digits & !0xffff_ffff) << 8)?;
+        (digits & MARKS == 0 && millis < 60_000).then_some(self.start * 1_000 + millis)
+    }
 }
 
 impl TimestampReader {
@@ -37,8 +61,11 @@ impl TimestampReader {
         let (text, offset) = if zoned { split_offset(text).ok_or(Misfit::Malformed)? } else { (text, 0) };
         let (minute, rest) = text.split_first_chunk().ok_or(Misfit::Malformed)?;
         let start = match self.minute {
-            Some((known, start)) if known == *minute => start,
-            _ => self.minute.insert((*minute, self.read_minute(minute).ok_or(Misfit::Malformed)?)).1,
+            Some(known) if known.text == *minute => known.start,
+            _ => {
+                let start = self.read_minute(minute).ok_or(Misfit::Malformed)?;
+                self.minute.insert(Minute { text: *minute, start }).start
+            }
         };
         let (second, fraction) = match rest {
             [] => (Some(0), rest),
@@ -56,6 +83,10 @@ impl TimestampReader {
                 moment.to_ticks(precision).ok_or(Misfit::OutOfRange)
             }
         }
+    }
+
+    pub fn last_minute(&self) -> Option<Minute> {
+        self.minute
     }
 
     fn read_minute(&self, text: &[u8; MINUTE_BYTES]) -> Option<i64> {

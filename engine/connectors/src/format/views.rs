@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ByteView, GenericByteViewArray, make_view};
 use arrow::buffer::{Buffer, NullBuffer};
-use arrow::datatypes::ByteViewType;
+use arrow::datatypes::{ByteViewType, StringViewType};
 
 use super::scan;
+use super::tile::{Span, Tile, extend_while};
 
 /// Values of up to this length lie in the view itself.
 const INLINE_BYTES: usize = 12;
@@ -37,11 +38,8 @@ impl<T: ByteViewType> Views<T> {
         if offset >= self.block.len() || length > self.block.len() - offset {
             return self.push_copy(value);
         }
-        let head = u128::from_le_bytes(scan::load(&self.block, offset));
-        let inline = (head & scan::low_bytes(length)) << 32;
-        let pointer = u128::from(head as u32) << 32 | u128::from(IN_BLOCK) << 64 | (offset as u128) << 96;
         self.borrows |= length > INLINE_BYTES;
-        self.views.push(length as u128 | if length > INLINE_BYTES { pointer } else { inline });
+        self.views.push(view_in_block(scan::load(&self.block, offset), length, offset));
     }
 
     fn push_copy(&mut self, value: &[u8]) {
@@ -79,4 +77,33 @@ impl<T: ByteViewType> Views<T> {
         // The null buffer has just been found to be of their length.
         Arc::new(unsafe { GenericByteViewArray::<T>::new_unchecked(views.into(), buffers.into(), nulls) })
     }
+}
+
+impl Views<StringViewType> {
+    /// Pushes the texts up to the first NULL, and gives their number. The tile must be of this block.
+    #[inline]
+    pub fn extend(&mut self, tile: Tile, spans: &[Span]) -> usize {
+        let base = tile.rest.as_ptr().addr().wrapping_sub(self.block.as_ptr().addr());
+        assert_eq!(base.checked_add(tile.rest.len()), Some(self.block.len()), "the tile is of another block");
+        let count = extend_while(
+            &mut self.views,
+            spans,
+            #[inline(always)]
+            move |span| {
+                let (start, length) = (usize::from(span.start), tile.text(span)?.len());
+                Some(view_in_block(tile.load(start), length, base + start))
+            },
+        );
+        self.borrows = self.borrows || spans[..count].iter().any(|span| usize::from(span.length) > INLINE_BYTES);
+        count
+    }
+}
+
+/// The view of the `length` bytes at `offset`, which start as `head` does.
+#[inline(always)]
+fn view_in_block(head: [u8; 16], length: usize, offset: usize) -> u128 {
+    let head = u128::from_le_bytes(head) & scan::low_bytes(length);
+    let pointer = u64::from(IN_BLOCK) | (offset as u64) << 32;
+    let high = std::hint::select_unpredictable(length > INLINE_BYTES, pointer, (head >> 32) as u64);
+    u128::from(high) << 64 | u128::from(length as u64 | (head as u64) << 32)
 }

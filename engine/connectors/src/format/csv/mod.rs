@@ -1,5 +1,6 @@
 //! The CSV format and its options.
 
+mod locate;
 mod read;
 mod split;
 #[cfg(test)]

@@ -3,12 +3,14 @@
 use fuseline_expr::{Fault, Field, Result, TypeKind};
 
 use super::Csv;
+use super::locate::Fields;
 use super::split::{Span, Split};
 use crate::format::block::Block;
 use crate::format::column::Column;
 use crate::format::decode::{Record, Records, Tally};
 use crate::format::misfit::{Misfit, quote};
 use crate::format::scan;
+use crate::format::tile::Tiles;
 
 /// What other programs write for NULL.
 const NULL_WORDS: [&str; 9] = ["", "NA", "N/A", "NULL", "\\N", "None", "nil", "-", "?"];
@@ -51,6 +53,10 @@ impl Records for Reader {
             converted.map_err(|fault| if is_first { self.blame_header(text, count, fault) } else { fault }),
             next,
         )
+    }
+
+    fn tiles(&self, columns: &[Column]) -> Option<Tiles> {
+        Tiles::new(Fields::new(&self.csv, &self.read)?, columns)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fuseline_expr::{Fault, Layout, Result};
+use fuseline_expr::{Fault, Layout, Result, text};
 
 use super::Csv;
 use crate::format::cells::{Cell, Cells, separated};
@@ -69,6 +69,12 @@ impl Writer<'_> {
         let start = out.len();
         let delimiter = self.csv.item_delimiter.as_bytes();
         match cell {
+            Cell::Integer(value) if !self.numbers_clash => return text::write_integer(out, *value),
+            Cell::Text(text) if let Some(quote) = self.only_quotes(text) => {
+                out.push(quote);
+                out.extend_from_slice(text.as_bytes());
+                return out.push(quote);
+            }
             Cell::Array(items, range) => {
                 separated(out, range.clone(), delimiter, |out, at| self.scalar(out, &items.get(at)))
             }
@@ -84,6 +90,13 @@ impl Writer<'_> {
             _ if is_number && !self.numbers_clash => {}
             _ => self.protect(out, start),
         }
+    }
+
+    /// The quote, if the text is to be quoted and has nothing to escape.
+    #[inline]
+    fn only_quotes(&self, text: &str) -> Option<u8> {
+        let quote = self.csv.syntax.quote.filter(|_| text.len() > LONGEST_UNQUOTED)?;
+        memchr::memchr2(quote, self.csv.syntax.escape.unwrap_or(quote), text.as_bytes()).is_none().then_some(quote)
     }
 
     #[inline]

@@ -1,11 +1,14 @@
 //! The JSON format, one object a line, and its options.
 //!
-//! [`general`] defines what a line means. [`fast`] reads the usual lines several times as fast, and
-//! declines all others, so it never has to explain anything.
+//! [`general`] defines what a line means. [`locate`] serves flat lines, many at a time, and [`fast`]
+//! reads the other usual ones. Both decline all else, so they never have to explain anything.
 
 pub mod changelog;
 mod fast;
 mod general;
+mod layout;
+pub(super) mod locate;
+mod members;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -21,6 +24,7 @@ use super::cells::Cells;
 use super::column::Column;
 use super::decode::{self, Decoder, Record, RecordDecoder, Records, Tally};
 use super::plain::Plain;
+use super::tile::Tiles;
 use super::time::TimestampStyle;
 use super::{Format, scan, unsupported_column};
 use crate::options::{Checked, Options, refuse};
@@ -109,6 +113,10 @@ impl Records for Lines {
         }
         columns.iter_mut().for_each(|column| column.truncate(row));
         self.rules.read(block, at, row, columns, tally)
+    }
+
+    fn tiles(&self, columns: &[Column]) -> Option<Tiles> {
+        Tiles::new(locate::Members::new(columns), columns).filter(|_| !self.rules.require_fields)
     }
 }
 

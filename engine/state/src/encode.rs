@@ -15,6 +15,8 @@
 //! A run is a length in unsigned LEB128 and that many bytes. Two keys of one type are the same key
 //! exactly if their bytes are equal; so NULL equals NULL, and, as in Flink, 0.0 is not -0.0.
 
+use std::ops::Range;
+
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, ListArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type};
@@ -25,7 +27,7 @@ const FLOAT_NAN: u32 = 0x7fc0_0000;
 const DOUBLE_NAN: u64 = 0x7ff8_0000_0000_0000;
 
 /// The longest string that lies in its Arrow view.
-const INLINE_VIEW: usize = 12;
+pub(crate) const INLINE_VIEW: usize = 12;
 /// How many bytes can be read from the start of any key, however short it is.
 pub(crate) const READABLE: usize = 24;
 
@@ -63,32 +65,38 @@ impl EncodedKeys {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        (0..self.starts.len()).map(|row| self.get(row))
+        self.starts.iter().zip(&self.ends).map(|(start, end)| &self.bytes[*start..*end])
     }
 
-    /// A key's length, and at least [`READABLE`] bytes that start with it.
+    /// Each key's length, and at least [`READABLE`] bytes that start with it.
     #[inline]
-    pub(crate) fn padded(&self, row: usize) -> (usize, &[u8]) {
-        (self.ends[row] - self.starts[row], &self.bytes[self.starts[row]..])
+    pub(crate) fn padded(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
+        let bounds = self.starts[rows.clone()].iter().zip(&self.ends[rows]);
+        bounds.map(|(start, end)| (end - start, &self.bytes[*start..]))
     }
 
     fn make_room(&mut self, columns: &[ArrayRef], runs: &[Option<BinaryViewArray>], rows: usize) {
         // What a run needs beside its bytes also covers its length, and the copy of a whole view.
         let room = |column: &ArrayRef| 1 + column.data_type().primitive_width().unwrap_or(1 + INLINE_VIEW);
-        self.starts.clear();
-        self.starts.resize(rows, columns.iter().map(room).sum());
-        for runs in runs.iter().flatten() {
-            let nulls = runs.nulls();
-            for (row, (room, view)) in self.starts.iter_mut().zip(runs.views()).enumerate() {
-                *room += if is_null(nulls, row) { 0 } else { *view as u32 as usize };
-            }
-        }
+        let least: usize = columns.iter().map(room).sum();
+        let mut long_runs = runs.iter().flatten().filter(|runs| !runs.data_buffers().is_empty()).peekable();
         let mut total = 0;
-        for start in &mut self.starts {
-            total += std::mem::replace(start, total);
+        self.starts.clear();
+        if long_runs.peek().is_none() {
+            self.starts.extend((0..rows).map(|row| row * least));
+            total = rows * least;
+        } else {
+            self.starts.resize(rows, least);
+            for runs in long_runs {
+                let nulls = runs.nulls();
+                for (row, (room, view)) in self.starts.iter_mut().zip(runs.views()).enumerate() {
+                    *room += if is_null(nulls, row) { 0 } else { *view as u32 as usize };
+                }
+            }
+            self.starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
         }
         self.ends.clone_from(&self.starts);
-        self.bytes.resize(total + READABLE, 0);
+        self.bytes.resize(self.bytes.len().max(total + READABLE), 0);
     }
 
     fn write_scalars(&mut self, column: &ArrayRef) {
@@ -136,10 +144,12 @@ impl EncodedKeys {
                 room[2..].copy_from_slice(&view.to_le_bytes()[4..]);
                 *end += 2 + length;
             } else {
-                for byte in std::iter::once(PRESENT).chain(leb128(length)) {
+                bytes[*end] = PRESENT;
+                *end += 1;
+                leb128(length, |byte| {
                     bytes[*end] = byte;
                     *end += 1;
-                }
+                });
                 bytes[*end..*end + length].copy_from_slice(runs.value(row));
                 *end += length;
             }
@@ -176,7 +186,7 @@ fn list_runs(list: &ListArray) -> BinaryViewArray {
         run.clear();
         for at in offsets[row]..offsets[row + 1] {
             let element = elements.get(at as usize - first);
-            run.extend(leb128(element.len()));
+            leb128(element.len(), |byte| run.push(byte));
             run.extend_from_slice(element);
         }
         runs.append_option(list.is_valid(row).then_some(&run));
@@ -184,7 +194,11 @@ fn list_runs(list: &ListArray) -> BinaryViewArray {
     runs.finish()
 }
 
-fn leb128(number: usize) -> impl Iterator<Item = u8> {
-    std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|rest| *rest > 0))
-        .map(|rest| if rest < 0x80 { rest as u8 } else { rest as u8 | 0x80 })
+#[inline(always)]
+fn leb128(mut number: usize, mut write: impl FnMut(u8)) {
+    while number >= 0x80 {
+        write(number as u8 | 0x80);
+        number >>= 7;
+    }
+    write(number as u8);
 }

@@ -11,14 +11,15 @@
 //! id, columns and scope stay until the next snapshot.
 
 use std::hash::{BuildHasher, Hasher};
+use std::mem::take;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use foldhash::quality::RandomState;
 use fuseline_expr::{Fault, Result, Type};
-use hashbrown::HashTable;
 
 use crate::encode::READABLE;
+use crate::key_index::{KeyIndex, prefetch};
 use crate::tracking::Tracking;
 use crate::{Changes, EncodedKeys, Extent, Snapshot, ValuesOf, decode_keys, heap_bytes};
 
@@ -26,6 +27,10 @@ use crate::{Changes, EncodedKeys, Extent, Snapshot, ValuesOf, decode_keys, heap_
 const MARK: usize = READABLE - 1;
 const LONG: u8 = 0xfe;
 const FREE: u8 = 0xff;
+/// So many keys are hashed, and their places asked for, before the first of them is searched.
+const GROUP_ROWS: usize = 64;
+/// The slots of up to so many keys are likely to be in the processor's cache.
+const CACHED_KEYS: usize = 1 << 14;
 
 /// A short key lies here, padded with zeros. A long one has its place in the arena here.
 #[derive(Clone, Copy)]
@@ -38,7 +43,7 @@ struct Slot {
 
 pub struct KeyTable {
     types: Vec<DataType>,
-    index: HashTable<u32>,
+    index: KeyIndex,
     slots: Vec<Slot>,
     free: Vec<u32>,
     arena: Vec<u8>,
@@ -47,6 +52,7 @@ pub struct KeyTable {
     /// Seeded at random, so that no input can be made to collide. No order depends on it.
     hasher: RandomState,
     batch: EncodedKeys,
+    wanted: Vec<Slot>,
     copied: Vec<u8>,
     tracking: Option<Tracking>,
 }
@@ -58,13 +64,14 @@ impl KeyTable {
     pub fn new(types: &[Type]) -> Self {
         Self {
             types: types.iter().map(Type::arrow).collect(),
-            index: HashTable::new(),
+            index: KeyIndex::new(),
             slots: Vec::new(),
             free: Vec::new(),
             arena: Vec::new(),
             garbage: 0,
             hasher: RandomState::default(),
             batch: EncodedKeys::default(),
+            wanted: Vec::new(),
             copied: Vec::new(),
             tracking: None,
         }
@@ -75,7 +82,7 @@ impl KeyTable {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.index.is_empty()
+        self.len() == 0
     }
 
     /// Every id is below this.
@@ -98,11 +105,7 @@ impl KeyTable {
 
     pub fn bytes(&self) -> usize {
         let tracking = self.tracking.as_ref().map_or(0, Tracking::bytes);
-        self.index.allocation_size()
-            + tracking
-            + heap_bytes(&self.slots)
-            + heap_bytes(&self.free)
-            + heap_bytes(&self.arena)
+        self.index.bytes() + tracking + heap_bytes(&self.slots) + heap_bytes(&self.free) + heap_bytes(&self.arena)
     }
 
     /// Replaces `ids` by each row's id, adding the keys that are new. Without `scopes`, all are in scope 0.
@@ -127,13 +130,13 @@ impl KeyTable {
     /// The ids that the same keys have in another scope, where they are added if they are new.
     pub fn intern_copies(&mut self, ids: &[u32], scope: u32) -> Result<Vec<u32>> {
         self.check_room(ids.len())?;
-        let mut copied = std::mem::take(&mut self.copied);
+        let mut copied = take(&mut self.copied);
         let copy = |id: &u32| {
             copied.clear();
             copied.extend_from_slice(self.slots[*id as usize].key(&self.arena));
             let length = copied.len();
             copied.extend_from_slice(&[0; READABLE]);
-            self.find::<true>((length, &copied), scope)
+            self.find::<true>(&Slot::of((length, &copied), scope, &self.hasher), || &copied[..length])
         };
         let copies: Vec<_> = ids.iter().map(copy).collect();
         self.touch(&copies);
@@ -152,10 +155,8 @@ impl KeyTable {
 
     /// Frees an id. One that is already free is left alone.
     pub fn remove(&mut self, id: u32) {
-        let hash = spread(self.slots[id as usize].hash);
-        let Ok(entry) = self.index.find_entry(hash, |other| *other == id) else { return };
-        entry.remove();
-        if !self.tracking.as_mut().is_some_and(|tracking| tracking.remove(id)) {
+        let was_there = self.index.remove(self.slots[id as usize].hash, id);
+        if was_there && !self.tracking.as_mut().is_some_and(|tracking| tracking.remove(id)) {
             self.release(id);
         }
     }
@@ -248,62 +249,53 @@ impl KeyTable {
         scopes: Option<&[u32]>,
         ids: &mut Vec<u32>,
     ) {
-        let mut batch = std::mem::take(&mut self.batch);
+        let (mut batch, mut wanted) = (take(&mut self.batch), take(&mut self.wanted));
         batch.encode(columns, rows);
         ids.clear();
-        ids.extend((0..rows).map(|row| self.find::<ADD>(batch.padded(row), scopes.map_or(0, |scopes| scopes[row]))));
-        self.batch = batch;
+        ids.reserve(rows);
+        for first in (0..rows).step_by(GROUP_ROWS) {
+            let group = first..rows.min(first + GROUP_ROWS);
+            wanted.clear();
+            wanted.extend(batch.padded(group.clone()).zip(group).map(|(key, row)| {
+                let slot = Slot::of(key, scopes.map_or(0, |scopes| scopes[row]), &self.hasher);
+                self.index.prefetch(slot.hash);
+                slot
+            }));
+            if self.slots.len() > CACHED_KEYS {
+                wanted.iter().for_each(|slot| prefetch(&self.slots, self.index.guess(slot.hash) as usize));
+            }
+            ids.extend(wanted.iter().zip(first..).map(|(slot, row)| self.find::<ADD>(slot, || batch.get(row))));
+        }
+        (self.batch, self.wanted) = (batch, wanted);
+    }
+
+    /// `long_key` gives the bytes of a key that does not lie in its slot.
+    #[inline(always)]
+    fn find<'a, const ADD: bool>(&mut self, wanted: &Slot, long_key: impl Fn() -> &'a [u8]) -> u32 {
+        let is_long = wanted.text[MARK] == LONG;
+        let is_wanted = |id: u32| {
+            let slot = &self.slots[id as usize];
+            slot.scope == wanted.scope
+                && if is_long { slot.key(&self.arena) == long_key() } else { slot.text == wanted.text }
+        };
+        match self.index.find(wanted.hash, is_wanted) {
+            Ok(id) => id,
+            Err(_) if !ADD => Self::ABSENT,
+            Err(place) => {
+                let text = if is_long { store(long_key(), &mut self.arena) } else { wanted.text };
+                self.add(place, Slot { text, ..*wanted })
+            }
+        }
     }
 
     #[inline]
-    fn find<const ADD: bool>(&mut self, (length, padded): (usize, &[u8]), scope: u32) -> u32 {
-        if length > MARK {
-            return self.find_long::<ADD>(&padded[..length], scope);
-        }
-        let mut text = [0; READABLE];
-        for (at, byte) in text.iter_mut().enumerate() {
-            *byte = padded[..READABLE][at] & MASKS[length][at];
-        }
-        let mut hasher = self.hasher.build_hasher();
-        hasher.write_u128(u128::from(word(&text, 0)) << 64 | u128::from(word(&text, 1)));
-        hasher.write_u64(word(&text, 2));
-        hasher.write_u32(scope);
-        let hash = hasher.finish() as u32;
-        let same = |id: &u32| {
-            let slot = &self.slots[*id as usize];
-            let last = word(&text, 2) | (length as u64) << 56;
-            slot.text[..16] == text[..16] && word(&slot.text, 2) == last && slot.scope == scope
-        };
-        if let Some(id) = self.index.find(spread(hash), same) {
-            return *id;
-        }
-        text[MARK] = length as u8;
-        if ADD { self.add(Slot { text, scope, hash }) } else { Self::ABSENT }
-    }
-
-    fn find_long<const ADD: bool>(&mut self, key: &[u8], scope: u32) -> u32 {
-        let hash = self.hasher.hash_one((key, scope)) as u32;
-        let same = |id: &u32| {
-            let slot = &self.slots[*id as usize];
-            slot.hash == hash && slot.scope == scope && slot.key(&self.arena) == key
-        };
-        if let Some(id) = self.index.find(spread(hash), same) {
-            return *id;
-        }
-        if !ADD {
-            return Self::ABSENT;
-        }
-        let text = store(key, &mut self.arena);
-        self.add(Slot { text, scope, hash })
-    }
-
-    fn add(&mut self, slot: Slot) -> u32 {
+    fn add(&mut self, place: usize, slot: Slot) -> u32 {
         let id = self.free.pop().unwrap_or(self.slots.len() as u32);
         match self.slots.get_mut(id as usize) {
             Some(reused) => *reused = slot,
             None => self.slots.push(slot),
         }
-        self.index.insert_unique(spread(slot.hash), id, |id| spread(self.slots[*id as usize].hash));
+        self.index.insert(place, slot.hash, id);
         id
     }
 
@@ -317,6 +309,23 @@ impl KeyTable {
 }
 
 impl Slot {
+    /// The slot of the key that `padded` starts with. A long key has no place in the arena yet.
+    #[inline(always)]
+    fn of((length, padded): (usize, &[u8]), scope: u32, hasher: &RandomState) -> Self {
+        if length > MARK {
+            return Self { text: [LONG; READABLE], scope, hash: hasher.hash_one((&padded[..length], scope)) as u32 };
+        }
+        let masked = |at| word(&padded[..READABLE], at) & word(&MASKS[length], at);
+        let words = [masked(0), masked(1), masked(2) | (length as u64) << 56];
+        let mut hasher = hasher.build_hasher();
+        hasher.write_u128(u128::from(words[0]) << 64 | u128::from(words[1]));
+        hasher.write_u64(words[2]);
+        hasher.write_u32(scope);
+        let mut text = [0; READABLE];
+        text.copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+        Self { text, scope, hash: hasher.finish() as u32 }
+    }
+
     fn key<'a>(&'a self, arena: &'a [u8]) -> &'a [u8] {
         match self.text[MARK] {
             LONG => &arena[word(&self.text, 0) as usize..][..word(&self.text, 1) as usize],
@@ -347,12 +356,6 @@ fn store(key: &[u8], arena: &mut Vec<u8>) -> [u8; READABLE] {
 }
 
 #[inline]
-fn word(text: &[u8; READABLE], at: usize) -> u64 {
+fn word(text: &[u8], at: usize) -> u64 {
     u64::from_le_bytes(text.as_chunks().0[at])
-}
-
-/// The index takes the bucket from a hash's lowest bits and the tag from its highest.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }

@@ -1,5 +1,6 @@
 //! Keys, key groups, keyed tables, memory budgets, the logical form of state and its stored form.
 
+mod arena;
 mod budget;
 pub mod checkpoint;
 mod compact;
@@ -7,6 +8,7 @@ mod decode;
 mod encode;
 mod expiry;
 mod key_group;
+mod key_index;
 mod key_table;
 mod row_store;
 mod table;
@@ -20,6 +22,7 @@ pub use decode::decode_keys;
 pub use encode::EncodedKeys;
 pub use expiry::Expiry;
 pub use key_group::{groups_of, key_groups, owner_of};
+pub use key_index::prefetch;
 pub use key_table::KeyTable;
 pub use row_store::RowStore;
 pub use table::{Extent, PIECE_ROWS, Snapshot, StateTable};

@@ -10,23 +10,15 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use fuseline_expr::{Fault, Result, Type};
 
+use crate::arena::{Arena, Place};
 use crate::{EncodedKeys, decode_keys, heap_bytes};
-
-/// The length of a slot whose id is free.
-const FREE: u32 = u32::MAX;
-
-#[derive(Clone, Copy)]
-#[repr(Rust, packed(4))]
-struct Slot {
-    start: usize,
-    length: u32,
-}
 
 pub struct RowStore {
     types: Vec<DataType>,
-    slots: Vec<Slot>,
+    /// Nowhere for a free id.
+    slots: Vec<Place>,
     free: Vec<u32>,
-    arena: Vec<u8>,
+    arena: Arena,
     /// Bytes of the arena whose rows were removed.
     garbage: usize,
     batch: EncodedKeys,
@@ -41,7 +33,7 @@ impl RowStore {
             types: types.iter().map(Type::arrow).collect(),
             slots: Vec::new(),
             free: Vec::new(),
-            arena: Vec::new(),
+            arena: Arena::default(),
             garbage: 0,
             batch: EncodedKeys::default(),
         }
@@ -66,16 +58,15 @@ impl RowStore {
     }
 
     pub fn contains(&self, id: u32) -> bool {
-        self.slots.get(id as usize).is_some_and(|slot| slot.length != FREE)
+        self.slots.get(id as usize).is_some_and(|slot| !slot.is_nowhere())
     }
 
     pub fn types(&self) -> &[DataType] {
         &self.types
     }
 
-    /// The arena counts as far as it is filled: the system gives the rest no pages until then.
     pub fn bytes(&self) -> usize {
-        heap_bytes(&self.slots) + heap_bytes(&self.free) + self.arena.len()
+        heap_bytes(&self.slots) + heap_bytes(&self.free) + self.arena.bytes()
     }
 
     /// Adds every row of `columns`, and replaces `ids` by their ids.
@@ -93,12 +84,11 @@ impl RowStore {
     /// Adds one row of an [`EncodedKeys`] of this store's types.
     #[inline]
     pub fn insert(&mut self, row: &[u8]) -> Result<u32> {
-        if row.len() >= FREE as usize || self.len() >= Self::NO_ROW as usize {
+        if row.len() >= u32::MAX as usize || self.len() >= Self::NO_ROW as usize {
             return Err(Fault::input("one subtask holds a row of 4 GiB, or more than 4,294,967,295 rows")
                 .advise("raise the parallelism, or keep less"));
         }
-        let slot = Slot { start: self.arena.len(), length: row.len() as u32 };
-        self.arena.extend_from_slice(row);
+        let slot = self.arena.push(row);
         let id = self.free.pop().unwrap_or(self.slots.len() as u32);
         match self.slots.get_mut(id as usize) {
             Some(reused) => *reused = slot,
@@ -110,10 +100,7 @@ impl RowStore {
     /// The bytes of a row; none for a free id or [`Self::NO_ROW`].
     #[inline]
     pub fn get(&self, id: u32) -> &[u8] {
-        match self.slots.get(id as usize) {
-            Some(slot) if slot.length != FREE => &self.arena[slot.start..slot.start + slot.length as usize],
-            _ => &[],
-        }
+        self.slots.get(id as usize).map_or(&[], |slot| self.arena.get(*slot))
     }
 
     /// The rows of `ids`, as columns that own their data. [`Self::NO_ROW`] gives NULLs.
@@ -126,28 +113,23 @@ impl RowStore {
         if !self.contains(id) {
             return;
         }
-        self.garbage += self.get(id).len();
-        self.slots[id as usize].length = FREE;
+        self.garbage += std::mem::replace(&mut self.slots[id as usize], Place::NOWHERE).length as usize;
         self.free.push(id);
         // Compacting visits every slot, so it waits until the garbage has paid for that too.
-        if self.garbage > self.arena.len() / 2 + self.slots.len() {
+        if self.garbage > self.arena.bytes() / 2 + self.slots.len() {
             self.compact();
         }
     }
 
-    /// Removes every row, and keeps the memory for the next ones.
+    /// Removes every row.
     pub fn clear(&mut self) {
-        self.slots.clear();
-        self.free.clear();
-        self.arena.clear();
-        self.garbage = 0;
+        (self.slots, self.free, self.arena, self.garbage) = Default::default();
     }
 
     fn compact(&mut self) {
-        let mut arena = Vec::with_capacity(self.arena.len() - self.garbage);
-        for slot in self.slots.iter_mut().filter(|slot| slot.length != FREE) {
-            let start = std::mem::replace(slot, Slot { start: arena.len(), ..*slot }).start;
-            arena.extend_from_slice(&self.arena[start..start + slot.length as usize]);
+        let mut arena = Arena::default();
+        for slot in self.slots.iter_mut().filter(|slot| !slot.is_nowhere()) {
+            *slot = arena.push(self.arena.get(*slot));
         }
         (self.arena, self.garbage) = (arena, 0);
     }

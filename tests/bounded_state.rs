@@ -166,3 +166,13 @@ fn explain_says_what_bounds_each_state() {
     let unknown = run(&[], "SELECT /*+ STATE_TTL('u' = '1d') */ COUNT(*) FROM (VALUES 1) AS t").errors(1);
     assert!(unknown.contains("STATE_TTL names `u`"), "{unknown}");
 }
+
+#[test]
+fn a_stream_that_is_joined_with_a_bounded_table_is_not_kept() {
+    let rows = 700_000;
+    let query = "SELECT COUNT(*), MAX(pad) FROM (SELECT s % 2 AS k, LPAD(CAST(s AS STRING), 200, '0') AS pad FROM t)
+                 JOIN (VALUES (CAST(0 AS BIGINT)), (1)) AS v (parity) ON k = parity;";
+    let script = sequence("t", "s BIGINT", rows, 100_000_000, "") + query;
+    let finished = run(&["-p1", "--format=csv", "-Dtaskmanager.memory.process.size=128m"], &script);
+    assert!(finished.stdout.contains(&format!("{rows},0000")), "{}", finished.stderr);
+}

@@ -5,7 +5,7 @@
 
 use fuseline_expr::{Chunk, Context, Fault, Result};
 use fuseline_jit::Options;
-use fuseline_plan::JobSettings;
+use fuseline_plan::{JobSettings, Side};
 use fuseline_state::{Extent, MemoryBudget, Snapshot, StateTable};
 
 /// Where an operator's results go.
@@ -16,6 +16,11 @@ pub trait Output {
     /// Rows for the right input of a chain that starts with a join.
     fn right_chunk(&mut self, _chunk: Chunk) -> Result<()> {
         Err(no_right_input())
+    }
+
+    /// Says that one input of a chain has had its last row.
+    fn end_input(&mut self, _side: Side) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -28,6 +33,11 @@ pub trait Operator: Send {
     /// the least of both.
     fn process_right(&mut self, _chunk: Chunk, _output: &mut dyn Output) -> Result<()> {
         Err(no_right_input())
+    }
+
+    /// Says that one of a join's inputs has had its last row, for good: a restore brings no more.
+    fn end_input(&mut self, _side: Side) -> Result<()> {
+        Ok(())
     }
 
     /// Takes rows of a lookup join's table, as its source gives them. All come before any other call.

@@ -1,5 +1,8 @@
 //! The regular join, which keeps the rows of both inputs until they are retracted or expire.
 //!
+//! Once an input has ended, nothing can come to meet the other's rows, so those that only add to the
+//! result are no longer kept. A stream joined with a bounded table thus holds only that table.
+//!
 //! Invariant: between chunks, what has been emitted adds up to the join of the stored rows, and a
 //! stored row that can be emitted alone knows how many matches it has.
 
@@ -21,7 +24,7 @@ use self::alone::Alone;
 pub use self::lookup::LookupJoin;
 use self::pairs::Pairs;
 use self::probe::Probe;
-use self::stored::{NONE, Stored};
+use self::stored::{Arrival, NONE, Stored};
 pub use self::timed::TimedJoin;
 use crate::groups::types_of;
 use crate::{Environment, Operator, OperatorStats, Output};
@@ -31,6 +34,8 @@ pub struct Join {
     /// The keys that either side has rows of.
     keys: KeyTable,
     sides: [Stored; 2],
+    /// By side, whether its rows pass without being stored.
+    passes: [bool; 2],
     pairs: Pairs,
     key_ids: Vec<u32>,
     reservation: Reservation,
@@ -52,6 +57,7 @@ impl Join {
             plan: plan.clone(),
             keys: key_table(plan, inputs[0]),
             sides: Side::BOTH.map(stored),
+            passes: [false; 2],
             pairs: Pairs::new(plan, inputs[0].len(), environment)?,
             key_ids: Vec::new(),
             reservation: environment.budget.reserve(),
@@ -65,8 +71,13 @@ impl Join {
         }
         let [left, right] = &mut self.sides;
         let (own, other) = if side == Side::Left { (left, right) } else { (right, left) };
-        self.keys.intern(&own.keys_of(&chunk.columns), chunk.rows, None, &mut self.key_ids)?;
-        let arrivals = own.admit(&chunk, &self.key_ids)?;
+        let arrivals = if self.passes[side as usize] {
+            self.keys.lookup(&own.keys_of(&chunk.columns), chunk.rows, None, &mut self.key_ids);
+            vec![Arrival { id: NONE, before: 0, after: 1 }; chunk.rows]
+        } else {
+            self.keys.intern(&own.keys_of(&chunk.columns), chunk.rows, None, &mut self.key_ids)?;
+            own.admit(&chunk, &self.key_ids)?
+        };
         let probe = Probe::new(self.plan.kind, side, &chunk, [own, other], &mut self.pairs, output);
         probe.run(&arrivals, &self.key_ids, matchable.as_ref())?;
         if chunk.kinds.is_some() {
@@ -99,6 +110,12 @@ impl Operator for Join {
 
     fn process_right(&mut self, chunk: Chunk, output: &mut dyn Output) -> Result<()> {
         self.take_in(Side::Right, chunk, output)
+    }
+
+    fn end_input(&mut self, side: Side) -> Result<()> {
+        let other = side.other() as usize;
+        self.passes[other] = self.sides[other].forget_appended();
+        self.charge()
     }
 
     fn deadline(&self) -> Option<i64> {

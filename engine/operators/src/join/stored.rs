@@ -160,6 +160,14 @@ impl Stored {
         expired
     }
 
+    /// Frees all rows if they are appended ones, and says whether they are.
+    pub fn forget_appended(&mut self) -> bool {
+        let Rows::Appended { store, saved } = &mut self.rows else { return false };
+        store.clear();
+        (*saved, self.heads, self.links) = (None, Vec::new(), Vec::new());
+        true
+    }
+
     /// Frees a row that has no copies, and gives its key.
     pub fn remove_if_gone(&mut self, id: u32) -> Option<u32> {
         let Rows::Counted(table) = &mut self.rows else { return None };

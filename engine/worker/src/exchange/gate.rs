@@ -164,14 +164,18 @@ impl Input for Gate<'_> {
             return Ok(Progress::Waited);
         };
         self.account(index, &message);
+        let side = self.channels[index].side;
         if let Some(rows) = message.rows {
-            let side = self.channels[index].side;
             let rows = self.unpack(rows, side).map_err(|fault| self.channels[index].subscription.blame(fault))?;
             self.held[side as usize].push(rows)?.try_for_each(|batch| pass(batch, side, output))?;
             // A trickle on one side goes with the batches of the other, lest it hold the watermark back.
             if self.held[side as usize].is_empty() {
                 self.pass_held(side.other(), output)?;
             }
+        }
+        if message.then == Then::End && self.channels.iter().all(|it| it.side != side || it.then == Then::End) {
+            self.pass_held(side, output)?;
+            output.end_input(side)?;
         }
         if self.held.iter().all(Batcher::is_empty) {
             self.pass_watermark(output)?;

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use fuseline_connectors::Prepared;
 use fuseline_expr::{Chunk, Fault, Result};
 use fuseline_operators::{Operator, Output};
+use fuseline_plan::Side;
 
 use super::sink::SinkOperator;
 use crate::control::Control;
@@ -206,6 +207,10 @@ impl Output for Chain<'_> {
     fn right_chunk(&mut self, chunk: Chunk) -> Result<()> {
         let shared = self.shared;
         batches(chunk, shared.batch_size, |batch| call_first(&mut self.stages, shared, Call::ProcessRight(batch)))
+    }
+
+    fn end_input(&mut self, side: Side) -> Result<()> {
+        self.stages[0].body.operator().map_or(Ok(()), |operator| operator.end_input(side))
     }
 
     fn watermark(&mut self, watermark: i64) -> Result<()> {

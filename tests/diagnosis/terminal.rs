@@ -43,6 +43,7 @@ fn a_long_bounded_job_has_a_bar_that_leaves_no_trace() {
     let table =
         "CREATE TABLE t (n INT) WITH ('connector' = 'datagen', 'rows-per-second' = '100', 'number-of-rows' = '400');";
     std::fs::write(&script, format!("{table} SELECT COUNT(*) AS total FROM t;")).unwrap();
+    let bar = regex::Regex::new(r"\[=*> +\] +\d+% · \d+ rows/s · \d+ s left").unwrap();
     for place in [&["-Dheartbeat.interval=50ms"][..], &["-m", &cluster.address]] {
         let (mut terminal, its_end) = pty_process::blocking::open().unwrap();
         terminal.resize(pty_process::Size::new(24, 80)).unwrap();
@@ -55,7 +56,7 @@ fn a_long_bounded_job_has_a_bar_that_leaves_no_trace() {
         assert!(client.wait().unwrap().success());
 
         let text = String::from_utf8_lossy(&written);
-        assert!(regex::Regex::new(r"\[=*> +\] +\d+% · \d+ rows/s · \d+ s left").unwrap().is_match(&text), "{text}");
+        assert!(bar.is_match(&text), "{text}");
         let mut screen = vt100::Parser::new(24, 80, 0);
         screen.process(&written);
         let shown = screen.screen().contents();

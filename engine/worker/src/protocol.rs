@@ -179,6 +179,7 @@ pub struct TaskSnapshot {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "few messages are under way at once")]
 pub enum FromWorker {
     Register(Registration),
     OfferSlots(Vec<Allocation>),

@@ -5,7 +5,7 @@ use fuseline_plan::{JobGraph, JobOperator, JoinTime, Operation, Phase, Timing, V
 use fuseline_worker::protocol::{OperatorMetrics, SlotLocation, TaskId, TaskState};
 use serde::{Deserialize, Serialize};
 
-use super::{JobManager, JobState, Millis, OperatorVitals, Vitals};
+use super::{JobManager, JobState, Millis, Vitals};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
@@ -107,16 +107,15 @@ impl Vitals {
     /// Each with the vertex and the position of the operator that counted it.
     pub fn losses<'a>(&'a self, graph: &'a JobGraph) -> impl Iterator<Item = ((VertexId, usize), Loss)> {
         self.chains.iter().enumerate().flat_map(move |(vertex, chain)| {
-            chain.operators.iter().enumerate().filter_map(move |(at, OperatorVitals { totals, .. })| {
-                (totals.late_rows + totals.unreadable_rows + totals.unreadable_fields > 0).then(|| {
+            let all = chain.operators.iter().map(|operator| &operator.totals).enumerate();
+            all.filter(|(_, it)| it.late_rows + it.unreadable_rows + it.unreadable_fields > 0).map(
+                move |(at, totals)| {
                     let operator = &graph.vertices[vertex].operators[at];
                     let name = final_phase(graph, vertex, at).unwrap_or(operator).name.clone();
-                    (
-                        (vertex, at),
-                        Loss { operator: name, totals: totals.clone(), lateness: Lateness::at(&operator.operation) },
-                    )
-                })
-            })
+                    let lateness = Lateness::at(&operator.operation);
+                    ((vertex, at), Loss { operator: name, totals: totals.clone(), lateness })
+                },
+            )
         })
     }
 }

@@ -17,6 +17,7 @@ const TICK: Millis = 200;
 const SLOTS_PER_WORKER: u32 = 2;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "few messages are under way at once")]
 pub enum Delivery {
     ToWorker(WorkerId, ToWorker),
     FromWorker(WorkerId, FromWorker),

@@ -114,7 +114,9 @@ impl Operator for Join {
 
     fn end_input(&mut self, side: Side) -> Result<()> {
         let other = side.other() as usize;
-        self.passes[other] = self.sides[other].forget_appended();
+        // A scalar subquery's rows must stay, as they are what shows a second one.
+        let may_forget = self.plan.kind != fuseline_plan::JoinKind::Single;
+        self.passes[other] = may_forget && self.sides[other].forget_appended();
         self.charge()
     }
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -38,6 +39,9 @@ pub enum Command {
         /// Print each job's id, and leave the job running on the cluster
         #[arg(short, long, requires = "url")]
         detached: bool,
+        /// Serve the dashboard while the script runs [default: 'rest.port', 8081]
+        #[arg(long, value_name = "PORT", require_equals = true, conflicts_with = "url")]
+        web: Option<Option<u16>>,
     },
     /// Show the job graph of a script's last job, and run nothing
     Explain(ExplainArgs),
@@ -188,7 +192,7 @@ pub struct ExplainArgs {
     ir: bool,
     /// Run the job, discarding a SELECT's rows, and show each operator's rows, time and state
     #[arg(long)]
-    analyze: bool,
+    pub analyze: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -196,6 +200,7 @@ enum PlanFormat {
     Text,
     Json,
     Dot,
+    Svg,
 }
 
 #[derive(Args)]
@@ -208,14 +213,34 @@ pub struct WorkerArgs {
 }
 
 impl ExplainArgs {
-    pub fn detail(&self) -> ExplainDetail {
+    /// `None` for SVG, which the dashboard draws and not the planner.
+    pub fn detail(&self) -> Option<ExplainDetail> {
         let format = match self.format {
             PlanFormat::Text => ExplainFormat::Text,
             PlanFormat::Json => ExplainFormat::Json,
             PlanFormat::Dot => ExplainFormat::Dot,
+            PlanFormat::Svg => return None,
         };
-        ExplainDetail { format, logical: self.logical, execution: self.execution, ir: self.ir, analyze: self.analyze }
+        Some(ExplainDetail {
+            format,
+            logical: self.logical,
+            execution: self.execution,
+            ir: self.ir,
+            analyze: self.analyze,
+        })
     }
+}
+
+/// Joins `--web` to a number that follows it. Anything else there is the script, which clap would take for a port.
+pub fn with_port_attached(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut joined: Vec<OsString> = Vec::new();
+    for argument in arguments {
+        match (joined.last_mut(), argument.to_str().and_then(|text| text.parse::<u64>().ok())) {
+            (Some(option), Some(port)) if *option == "--web" => option.push(format!("={port}")),
+            _ => joined.push(argument),
+        }
+    }
+    joined
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), String> {

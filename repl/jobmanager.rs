@@ -3,22 +3,20 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use fuseline_cluster::api::{ClusterInfo, VERSION};
+use fuseline_cluster::api::VERSION;
 use fuseline_cluster::coordination::Scaling;
 use fuseline_cluster::provider::{CommandProvider, ProcessProvider, Provider, WorkerLaunch};
 use fuseline_cluster::{Cluster, network, rpc};
 use fuseline_frontend::Settings;
 use fuseline_plan::Diagnostic;
-use fuseline_web::Api;
-use tracing::Level;
 
 use crate::cli::SettingArgs;
 use crate::stop::Stop;
-use crate::{configuration, planning, report, taskmanager};
+use crate::{configuration, report, taskmanager, web};
 
 pub fn serve(arguments: &SettingArgs) -> Result<(), Stop> {
     let settings = configuration::for_jobmanager(arguments)?;
-    report::start_log(settings.text("env.log.level").parse().unwrap_or(Level::INFO));
+    report::start_log(&settings);
     let runtime = network::runtime()?;
     let served = runtime.block_on(serve_until_signal(settings));
     runtime.shutdown_background();
@@ -37,19 +35,10 @@ async fn serve_until_signal(settings: Settings) -> Result<(), Stop> {
     let mut config = configuration::coordinator(&settings)?;
     let provider = provider(&settings, rest, rpc)?;
     config.scaling = provider.is_some().then(|| scaling(&settings));
-    let silence_limit = config.heartbeat_timeout + config.heartbeat_interval;
     let cluster = Cluster::start(config, provider)?;
-    tokio::spawn(rpc::serve(rpc_listener, cluster.clone(), token.clone()));
+    tokio::spawn(rpc::serve(rpc_listener, cluster.clone(), token));
 
-    let script_settings = configuration::in_system_zone(settings.clone());
-    let api = Api {
-        cluster: cluster.clone(),
-        info: ClusterInfo { version: VERSION.into(), rpc_port: rpc.port(), silence_limit },
-        settings: settings.given(),
-        token,
-        most_request_bytes: settings.size("rest.server.max-content-length").unwrap_or_default() as usize,
-        plan_script: Box::new(move |request| planning::only_job(script_settings.clone(), request)),
-    };
+    let api = web::api(&cluster, &settings, Some(rpc.port()));
     tracing::info!("Fuseline {VERSION} is listening on http://{rest}");
     let ended = tokio::select! {
         ending = signalled => Stop::after(ending),

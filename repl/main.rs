@@ -20,11 +20,13 @@ mod status;
 mod stop;
 mod taskmanager;
 mod testing;
+mod web;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use fuseline_cluster::coordination::Then;
+use fuseline_plan::Diagnostic;
 
 use cli::{Cli, Command, RestoreArgs, SavepointArgs};
 use interrupt::Interrupt;
@@ -36,7 +38,7 @@ use stop::Stop;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(cli::with_port_attached(std::env::args_os()));
     // Parsing and planning recurse over expressions, deeper than the main thread's stack allows.
     let client = std::thread::Builder::new().name("client".into()).stack_size(fuseline_expr::STACK_BYTES);
     match client.spawn(|| dispatch(cli).unwrap_or_else(Stop::exit)).map(|client| client.join()) {
@@ -52,22 +54,30 @@ fn dispatch(cli: Cli) -> Result<ExitCode, Stop> {
             let runner = Runner::new(&cli.shell, &RestoreArgs::default(), Interrupt::cancels_only()?)?;
             return shell::run(runner, cli.init);
         }
-        Some(Command::Run { script, execution, restore, detached }) => {
+        Some(Command::Run { script, execution, restore, detached, web }) => {
             let script = ScriptText::read(&script)?;
             let mut runner = Runner::new(&execution, &restore, Interrupt::default())?;
             runner.detached = detached;
+            if let Some(port) = web {
+                runner.open_dashboard(port)?;
+            }
             runner.interrupt.ends_the_process()?;
             runner.run_whole(&script)?;
         }
-        Some(Command::Explain(explain)) if explain.detail().analyze => {
+        Some(Command::Explain(explain)) if explain.analyze => {
+            let refusal = || {
+                Diagnostic::new("an SVG does not show an analysis")
+                    .help("use --format text, or watch the job with `run --web`")
+            };
+            let detail = explain.detail().ok_or_else(|| Stop::Usage(refusal()))?;
             let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;
             let (script, mut runner) = (ScriptText::read(&explain.script)?, Runner::local(settings));
             runner.interrupt.ends_the_process()?;
-            runner.analyze_last_job(&script, &explain.detail())?;
+            runner.analyze_last_job(&script, &detail)?;
         }
         Some(Command::Explain(explain)) => {
             let settings = configuration::for_local_run(&explain.submission, &explain.restore)?;
-            planning::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain.detail())?;
+            planning::explain_last_job(settings, &ScriptText::read(&explain.script)?, &explain)?;
         }
         Some(Command::Test { files, settings }) => return testing::run(files, &configuration::given(&settings)?),
         Some(Command::Completions { shell }) => {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use fuseline_connectors::BuiltIn;
 use fuseline_expr::Fault;
-use fuseline_frontend::{Action, Job, Language, Script, Session, Settings, Severity};
+use fuseline_frontend::{Action, Job, Script, Session, Settings, Severity};
 use fuseline_plan::{Diagnostic, ExplainDetail, JobGraph, JobSettings, Operation, Sink};
 use fuseline_planner::{Analysis, Plan};
-use fuseline_web::{ScriptLanguage, ScriptRequest};
 
+use crate::cli::ExplainArgs;
 use crate::script::ScriptText;
 use crate::stop::Stop;
 use crate::{output, report, restore};
@@ -30,7 +30,7 @@ pub fn plan(session: &Session, job: &Job, settings: &JobSettings) -> Result<JobG
     job_graph(job, settings).map_err(|error| refusal(session, &error))
 }
 
-fn job_graph(job: &Job, settings: &JobSettings) -> Result<JobGraph, Diagnostic> {
+pub fn job_graph(job: &Job, settings: &JobSettings) -> Result<JobGraph, Diagnostic> {
     fuseline_planner::plan(&job.graph, &restore::anchored_settings(settings)?, &BuiltIn)
 }
 
@@ -60,6 +60,15 @@ pub fn print_plan(
     detail: &ExplainDetail,
     analysis: Option<&Analysis>,
 ) -> Result<(), Stop> {
+    output::print_text(&explanation(job, graph, detail, analysis)?)
+}
+
+pub fn explanation(
+    job: &Job,
+    graph: &JobGraph,
+    detail: &ExplainDetail,
+    analysis: Option<&Analysis>,
+) -> Result<String, Fault> {
     let compilations = fuseline_operators::describe(graph, detail.ir);
     let state = restore::remarks(graph)?;
     let plan = Plan {
@@ -70,13 +79,16 @@ pub fn print_plan(
         state: state.as_deref(),
         analysis,
     };
-    output::print_text(&fuseline_planner::explain(&plan, detail))
+    Ok(fuseline_planner::explain(&plan, detail))
 }
 
-pub fn explain_last_job(settings: Settings, text: &ScriptText, detail: &ExplainDetail) -> Result<(), Stop> {
+pub fn explain_last_job(settings: Settings, text: &ScriptText, arguments: &ExplainArgs) -> Result<(), Stop> {
     let mut session = session(settings);
     let job = last_job(&mut session, text)?;
-    explain(&session, &job, detail)
+    match arguments.detail() {
+        Some(detail) => explain(&session, &job, &detail),
+        None => output::print_text(&fuseline_web::svg(&plan(&session, &job, &job.settings)?)),
+    }
 }
 
 /// Reads a script to its end, and runs none of its jobs.
@@ -91,46 +103,6 @@ pub fn last_job(session: &mut Session, text: &ScriptText) -> Result<Job, Stop> {
     let no_job =
         || Diagnostic::new(format!("{} has no job to explain", text.name)).help("end it with a SELECT or an INSERT");
     Ok(last.ok_or_else(no_job)?)
-}
-
-/// The job of a script that came by REST, or the report on what is wrong with it.
-pub fn only_job(mut settings: Settings, request: &ScriptRequest) -> Result<JobGraph, String> {
-    if let Some(parallelism) = request.parallelism {
-        let refused = |error: Diagnostic| format!("{}; {}", error.message, error.help.unwrap_or_default());
-        settings.set("parallelism.default", &parallelism.to_string()).map_err(refused)?;
-    }
-    let language = match request.lang {
-        Some(ScriptLanguage::Sql) => Language::Sql,
-        Some(ScriptLanguage::Flow) => Language::Flow,
-        None => Language::guess(&request.script),
-    };
-    let mut session = session(settings.settled());
-    let mut script = session.open("<script>", &request.script, language);
-    let planned = sole_job(&mut session, &mut script).and_then(|job| job_graph(&job, &job.settings));
-    session.take_notices().iter().for_each(|notice| tracing::info!(notice = notice.message, "a script was submitted"));
-    let graph = planned.map_err(|error| session.sources().render(&error, Severity::Error, false))?;
-    for_cluster(graph).map_err(|fault| fault.to_string())
-}
-
-fn sole_job(session: &mut Session, script: &mut Script) -> Result<Job, Diagnostic> {
-    let mut only = None;
-    while let Some(action) = session.next(script)? {
-        match action {
-            Action::Run(job) if only.is_none() => only = Some(job),
-            Action::Run(_) => {
-                let help = "put the INSERTs in one EXECUTE STATEMENT SET, or submit the script with `fuseline run -m`";
-                return Err(Diagnostic::new("the script has more than one job").help(help));
-            }
-            _ => {
-                return Err(
-                    Diagnostic::new("SHOW, DESCRIBE, EXPLAIN and STOP JOB need a client").help("use `fuseline -m URL`")
-                );
-            }
-        }
-    }
-    only.ok_or_else(|| {
-        Diagnostic::new("the script has no job").help("end it with an INSERT, or a pipeline with a sink")
-    })
 }
 
 pub fn refusal(session: &Session, error: &Diagnostic) -> Stop {

@@ -3,9 +3,12 @@
 use std::io::{IsTerminal, Write, stderr};
 
 use fuseline_cluster::coordination::Loss;
-use fuseline_frontend::{Severity, Sources};
+use fuseline_frontend::{Settings, Severity, Sources};
 use fuseline_plan::Diagnostic;
 use fuseline_web::diagnosis::{self, Finding};
+use fuseline_worker::RECENT_LOG;
+use tracing::Level;
+use tracing_subscriber::fmt::writer::{MakeWriter, MakeWriterExt};
 
 pub fn line(text: &str) {
     let _screen = crate::output::make_way_for(text);
@@ -13,12 +16,21 @@ pub fn line(text: &str) {
     let _ = writeln!(stderr().lock(), "{text}");
 }
 
-/// Starts the log of a server's process. `detail` is the most that is logged.
-pub fn start_log(detail: tracing::Level) {
+/// Starts the log of a server's process.
+pub fn start_log(settings: &Settings) {
+    log_to((|| &RECENT_LOG).and(stderr), settings);
+}
+
+/// Starts a log that only the dashboard shows, in a process whose standard error is not its own.
+pub fn start_silent_log(settings: &Settings) {
+    log_to(|| &RECENT_LOG, settings);
+}
+
+fn log_to(writer: impl for<'a> MakeWriter<'a> + Send + Sync + 'static, settings: &Settings) {
     tracing_subscriber::fmt()
-        .with_max_level(detail)
+        .with_max_level(settings.text("env.log.level").parse().unwrap_or(Level::INFO))
         .with_target(false)
-        .with_writer(stderr)
+        .with_writer(writer)
         .log_internal_errors(false)
         .init();
 }

@@ -1,5 +1,6 @@
 //! Says which job a savepoint is meant for, and makes its place mean the same in any process.
 
+use fuseline_expr::Fault;
 use fuseline_frontend::{Action, RESTORE_PATH, Settings};
 use fuseline_plan::{Diagnostic, JobGraph, JobSettings};
 use fuseline_planner::StateRemark;
@@ -52,7 +53,7 @@ pub fn anchored(location: &str) -> Result<String, Diagnostic> {
 }
 
 /// What a restore would do with each piece of state, if the job has one.
-pub fn remarks(graph: &JobGraph) -> Result<Option<Vec<StateRemark>>, Stop> {
+pub fn remarks(graph: &JobGraph) -> Result<Option<Vec<StateRemark>>, Fault> {
     let Some(restore) = &graph.settings.restore else { return Ok(None) };
     let remark = |StateFate { uid, operator, part, fate, reason, needs_flag }| StateRemark {
         fate: fate.to_string(),

@@ -13,6 +13,7 @@ use crate::interrupt::Interrupt;
 use crate::output::{self, Format, ResultPrinter};
 use crate::script::ScriptText;
 use crate::stop::Stop;
+use crate::web::LocalDashboard;
 use crate::{analysis, configuration, jobs, planning, report, restore, taskmanager};
 
 pub struct Runner {
@@ -24,6 +25,7 @@ pub struct Runner {
     format: Format,
     /// A detached job that ends by itself. The next must wait for it, as it may read its output.
     unfinished: Option<JobId>,
+    dashboard: Option<LocalDashboard>,
 }
 
 enum Place {
@@ -53,6 +55,7 @@ impl Runner {
             place: Place::Here { workers: 0 },
             format: Format::Table,
             unfinished: None,
+            dashboard: None,
         }
     }
 
@@ -63,6 +66,11 @@ impl Runner {
 
     pub fn session(&self) -> &Session {
         &self.session
+    }
+
+    pub fn open_dashboard(&mut self, port: Option<u16>) -> Result<(), Stop> {
+        self.dashboard = Some(LocalDashboard::open(port, self.session.settings())?);
+        Ok(())
     }
 
     /// Runs a script that no other will follow.
@@ -173,7 +181,8 @@ impl Runner {
             processes: workers,
             arguments: taskmanager::arguments_in_local_run,
         };
-        let (_cluster, handle) = LocalCluster::run(graph.clone(), &config)?;
+        let (local, handle) = LocalCluster::run(graph.clone(), &config)?;
+        let _served = self.dashboard.as_ref().map(|dashboard| dashboard.show(local.cluster())).transpose()?;
         follower.follow(&handle, &graph, false)
     }
 
@@ -214,7 +223,7 @@ fn noting_prints(graph: JobGraph) -> JobGraph {
     if graph.prints().next().is_some() {
         let notice = Diagnostic::new("on a cluster, rows are printed on the standard output of the workers");
         report::notice(
-            &notice.help("the latest are at the REST route /taskmanagers/ID/stdout; an attached SELECT prints here"),
+            &notice.help("the latest are on the dashboard and at the REST route /taskmanagers/ID/stdout; an attached SELECT prints here"),
         );
     }
     graph

@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 
 use fuseline_cluster::{Home, WorkerConfig, serve_as_worker};
 use fuseline_worker::protocol::WorkerId;
-use tracing::Level;
 
 use crate::cli::WorkerArgs;
 use crate::stop::Stop;
@@ -13,9 +12,12 @@ use crate::{configuration, report};
 pub fn serve(arguments: &WorkerArgs) -> Result<(), Stop> {
     let settings = configuration::given(&arguments.cluster.settings)?;
     let home = match arguments.parent {
-        Some(parent) => Home::Parent(parent),
+        Some(parent) => {
+            report::start_silent_log(&settings);
+            Home::Parent(parent)
+        }
         None => {
-            report::start_log(settings.text("env.log.level").parse().unwrap_or(Level::INFO));
+            report::start_log(&settings);
             Home::Cluster(configuration::unreached_client(&arguments.cluster, &settings))
         }
     };

@@ -7,6 +7,7 @@ mod changes;
 mod cluster;
 mod command_line;
 mod conformance;
+mod dashboard;
 mod diagnosis;
 mod differential;
 mod docs;

@@ -31,6 +31,8 @@ pub struct Cluster {
 #[derive(Debug)]
 pub struct Reply {
     pub status: u16,
+    /// The status line and the headers.
+    pub head: String,
     pub body: String,
 }
 
@@ -143,7 +145,7 @@ impl Cluster {
         let request = format!("{call} HTTP/1.1\r\n{}\r\nConnection: close\r\n\r\n{body}", headers.join("\r\n"));
         let reply = String::from_utf8(exchange(&self.address, request.as_bytes())).unwrap();
         let (head, body) = reply.split_once("\r\n\r\n").unwrap();
-        Reply { status: head.split(' ').nth(1).unwrap().parse().unwrap(), body: body.into() }
+        Reply { status: head.split(' ').nth(1).unwrap().parse().unwrap(), head: head.into(), body: body.into() }
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 use fuseline_expr::{Fault, Result, STACK_BYTES};
 use fuseline_plan::JobGraph;
-use fuseline_worker::protocol::{FromWorker, JobId, Registration, ToWorker, WorkerId};
+use fuseline_worker::protocol::{FromWorker, JobId, RecentOutput, Registration, ToWorker, WorkerId};
 use tokio::sync::oneshot;
 
 use crate::JobHandle;
@@ -57,7 +57,7 @@ struct Attached {
     identity: Arc<()>,
     outbox: Outbox,
     /// Those who wait for what it has printed.
-    readers: Vec<oneshot::Sender<String>>,
+    readers: Vec<oneshot::Sender<RecentOutput>>,
 }
 
 impl Cluster {
@@ -136,8 +136,8 @@ impl Cluster {
         self.ask(|driver, step| look(&driver.coordinators, step.now)).await
     }
 
-    /// The latest output of a worker's `print` sinks; `None` if there is no such worker.
-    pub async fn printed_by(&self, worker: WorkerId) -> Option<String> {
+    /// The latest output of a worker's `print` sinks and log; `None` if there is no such worker.
+    pub async fn printed_by(&self, worker: WorkerId) -> Option<RecentOutput> {
         let (reader, printed) = oneshot::channel();
         self.tell(move |driver, _| {
             if let Some(attached) = driver.workers.get_mut(&worker) {
@@ -212,10 +212,10 @@ impl Cluster {
 impl WorkerLink {
     pub fn receive(&self, message: FromWorker) {
         self.tell(|driver, worker, step| match message {
-            FromWorker::Printed(text) => {
+            FromWorker::Printed(output) => {
                 let readers =
                     driver.workers.get_mut(worker).into_iter().flat_map(|attached| attached.readers.drain(..));
-                readers.for_each(|reader| drop(reader.send(text.clone())));
+                readers.for_each(|reader| drop(reader.send(output.clone())));
             }
             message => driver.coordinators.receive(worker, message, step),
         });

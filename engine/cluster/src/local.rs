@@ -15,7 +15,7 @@ use tokio::runtime::Runtime;
 use crate::cluster::WorkerLink;
 use crate::coordination::{CoordinatorConfig, Coordinators, Scaling};
 use crate::provider::{ProcessProvider, WorkerLaunch};
-use crate::{Cluster, JobHandle, network, rpc};
+use crate::{Cluster, JobHandle, machine, network, rpc};
 
 const START_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -53,6 +53,10 @@ impl LocalCluster {
         Ok((local, job))
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     fn embedded(slots: u32, config: &LocalConfig) -> Result<Self> {
         let cluster = Cluster::start(config.coordinator.clone(), None)?;
         let (id, memory, token) = (WorkerId("local".into()), config.memory, Token::default());
@@ -60,7 +64,7 @@ impl LocalCluster {
             Arc::new(TaskManager::start(TaskManagerConfig { id, slots, memory, data_bind: None, token }, None)?);
         let link = Arc::new(OnceLock::new());
         let (home, target, way_back) = (cluster.clone(), Arc::downgrade(&worker), link.clone());
-        worker.connect(Arc::new(move |message| match message {
+        worker.connect(Arc::new(move |message| match machine::measured(message) {
             FromWorker::Register(registration) => {
                 let target = target.clone();
                 let outbox = move |message| target.upgrade().map_or((), |worker| worker.handle(message));

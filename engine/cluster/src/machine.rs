@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fuseline_worker::protocol::Hardware;
+use fuseline_worker::protocol::{FromWorker, Hardware};
 
 /// Three quarters of the machine's memory or, if that is less, of its container's.
 pub fn default_memory() -> u64 {
@@ -12,7 +12,17 @@ pub fn default_memory() -> u64 {
     limits.fold(physical_memory(), u64::min) / 4 * 3
 }
 
-pub(crate) fn hardware() -> Hardware {
+/// Adds to a worker's message what only its process knows.
+pub(crate) fn measured(mut message: FromWorker) -> FromWorker {
+    match &mut message {
+        FromWorker::Register(registration) => registration.hardware = hardware(),
+        FromWorker::Heartbeat(report) => report.resident_bytes = resident_bytes(),
+        _ => {}
+    }
+    message
+}
+
+fn hardware() -> Hardware {
     Hardware {
         cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
         memory: physical_memory(),
@@ -24,7 +34,7 @@ fn physical_memory() -> u64 {
 }
 
 /// Zero where the system does not tell.
-pub(crate) fn resident_bytes() -> u64 {
+fn resident_bytes() -> u64 {
     let pages = || std::fs::read_to_string("/proc/self/statm").ok()?.split(' ').nth(1)?.parse::<u64>().ok();
     pages().unwrap_or(0) * system_value(libc::_SC_PAGESIZE)
 }

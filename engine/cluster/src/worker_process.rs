@@ -149,18 +149,13 @@ impl Worker<'_> {
     }
 }
 
-/// Adds what only the process knows: its machine, where others can reach it, and the memory that it takes.
+/// Adds where others can reach the worker, and the figures of its machine.
 fn completed(mut message: FromWorker, own_ip: IpAddr, announced: Option<IpAddr>) -> FromWorker {
-    match &mut message {
-        FromWorker::Register(registration) => {
-            registration.hardware = machine::hardware();
-            if let Some(address) = &mut registration.data_address {
-                let known = [announced, Some(address.ip())].into_iter().flatten().find(|ip| !ip.is_unspecified());
-                address.set_ip(known.unwrap_or(own_ip));
-            }
-        }
-        FromWorker::Heartbeat(report) => report.resident_bytes = machine::resident_bytes(),
-        _ => {}
+    if let FromWorker::Register(registration) = &mut message
+        && let Some(address) = &mut registration.data_address
+    {
+        let known = [announced, Some(address.ip())].into_iter().flatten().find(|ip| !ip.is_unspecified());
+        address.set_ip(known.unwrap_or(own_ip));
     }
-    message
+    machine::measured(message)
 }

@@ -27,7 +27,7 @@ use fuseline_expr::Context;
 
 pub use commit::{Commit, Missing, commit};
 pub use filesystem::anchor_paths;
-pub use print::recent::recently_printed;
+pub use print::recent::{Recent, recently_printed};
 pub use registry::BuiltIn;
 pub use sink::{Close, Prepared, SinkWriter, discard_uncommitted, open_sink};
 pub use source::{Read, Skipped, SplitReader, open_split, splits};

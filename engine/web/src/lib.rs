@@ -1,7 +1,10 @@
-//! The REST API: Flink's routes with Flink's field names, and a few of our own.
+//! The REST API: Flink's routes with Flink's field names, a few of our own, and the dashboard.
 
+mod dashboard;
 pub mod diagnosis;
 mod error;
+mod format;
+mod graph;
 mod guard;
 mod physical;
 mod routes;
@@ -13,10 +16,12 @@ use axum::extract::DefaultBodyLimit;
 use axum::serve::ListenerExt;
 use fuseline_cluster::Cluster;
 use fuseline_cluster::api::ClusterInfo;
-use fuseline_plan::JobGraph;
+use fuseline_plan::{JobGraph, Span};
 use fuseline_worker::Token;
 use serde::Deserialize;
 use tokio::net::TcpListener;
+
+pub use self::graph::document as svg;
 
 /// What the routes work with.
 pub struct Api {
@@ -26,11 +31,31 @@ pub struct Api {
     pub settings: Vec<(String, String)>,
     pub token: Token,
     pub most_request_bytes: usize,
-    /// Plans a script's job, or says what is wrong with it. So this crate needs no parser.
-    pub plan_script: Box<ScriptPlanner>,
+    pub scripts: Box<dyn ScriptPlanner>,
+    /// False in a local run.
+    pub takes_jobs: bool,
 }
 
-pub type ScriptPlanner = dyn Fn(&ScriptRequest) -> Result<JobGraph, String> + Send + Sync;
+/// Plans the one job of a script, so that this crate needs no parser.
+pub trait ScriptPlanner: Send + Sync {
+    fn plan(&self, request: &ScriptRequest) -> Result<JobGraph, ScriptFault>;
+
+    /// Also gives the text of EXPLAIN.
+    fn explain(&self, request: &ScriptRequest) -> Result<(JobGraph, String), ScriptFault>;
+}
+
+pub struct ScriptFault {
+    /// As a terminal would show it.
+    pub report: String,
+    /// Where in the script it is.
+    pub span: Option<Span>,
+}
+
+impl From<String> for ScriptFault {
+    fn from(report: String) -> Self {
+        Self { report, span: None }
+    }
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,11 +74,14 @@ pub enum ScriptLanguage {
 
 pub async fn serve(listener: TcpListener, api: Api) -> std::io::Result<()> {
     let api = Arc::new(api);
+    let session =
+        dashboard::Session::new(listener.local_addr()?.port()).map_err(|fault| std::io::Error::other(fault.message))?;
     let router = Router::new()
         .merge(routes::all())
         .nest("/v1", routes::all())
+        .merge(dashboard::routes(api.clone(), session.clone()))
         .layer(DefaultBodyLimit::max(api.most_request_bytes))
-        .layer(axum::middleware::from_fn_with_state(api.clone(), guard::guard))
+        .layer(axum::middleware::from_fn_with_state((api.clone(), session), guard::guard))
         .with_state(api);
     // Results are streamed, and a row should not wait for the next to fill a packet.
     axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), router).await

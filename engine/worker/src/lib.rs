@@ -20,6 +20,6 @@ mod tests;
 mod token;
 pub mod wire;
 
-pub use manager::{TaskManager, TaskManagerConfig};
+pub use manager::{RECENT_LOG, TaskManager, TaskManagerConfig};
 pub use slots::Outbox;
 pub use token::Token;

@@ -7,15 +7,19 @@ use std::thread;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
+use fuseline_connectors::{Recent, recently_printed};
 use fuseline_expr::{Fault, Result, STACK_BYTES};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::Token;
 use crate::exchange::Exchange;
-use crate::protocol::{FromWorker, Hardware, Registration, ToWorker, WorkerId};
+use crate::protocol::{FromWorker, Hardware, RecentOutput, Registration, ToWorker, WorkerId};
 use crate::slots::{Outbox, SlotTable};
 use crate::task::Task;
+
+/// The process writes its log here too, for the dashboard.
+pub static RECENT_LOG: Recent = Recent::new(64 << 10);
 
 /// How long a shutdown waits for tasks. One that is blocked in a write can outlast any wait.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(1);
@@ -82,7 +86,9 @@ impl TaskManager {
             ToWorker::EndInput(tasks) => table.controls(&tasks).for_each(|task| task.end_input()),
             ToWorker::RowsTaken(task) => table.rows_taken(task),
             ToWorker::Heartbeat => table.heartbeat(),
-            ToWorker::SendPrinted => table.send(FromWorker::Printed(fuseline_connectors::recently_printed())),
+            ToWorker::SendPrinted => {
+                table.send(FromWorker::Printed(RecentOutput { printed: recently_printed(), log: RECENT_LOG.text() }))
+            }
             ToWorker::Leave => table.close(),
             ToWorker::Deploy(deployment) => {
                 let admitted = table.admit(deployment);

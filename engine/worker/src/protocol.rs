@@ -208,8 +208,14 @@ pub enum FromWorker {
         crowded: bool,
     },
     Heartbeat(WorkerReport),
-    /// The latest lines of the process's `print` sinks.
-    Printed(String),
+    Printed(RecentOutput),
+}
+
+/// The latest lines of a process's `print` sinks, and of its log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RecentOutput {
+    pub printed: String,
+    pub log: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

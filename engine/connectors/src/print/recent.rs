@@ -1,11 +1,43 @@
 //! The latest output of this process's print sinks, for those who cannot see its terminal.
 
 use std::collections::VecDeque;
+use std::io;
 use std::sync::{Mutex, PoisonError};
 
 const KEPT_BYTES: usize = 256 << 10;
 
-static RECENT: Mutex<Tail> = Mutex::new(Tail { bytes: VecDeque::new(), cut: false });
+static RECENT: Recent = Recent::new(KEPT_BYTES);
+
+/// The last whole lines that were written to it, up to a size.
+pub struct Recent {
+    tail: Mutex<Tail>,
+    most_bytes: usize,
+}
+
+impl Recent {
+    pub const fn new(most_bytes: usize) -> Self {
+        Self { tail: Mutex::new(Tail { bytes: VecDeque::new(), cut: false }), most_bytes }
+    }
+
+    fn keep(&self, lines: &[u8]) {
+        self.tail.lock().unwrap_or_else(PoisonError::into_inner).push(lines, self.most_bytes);
+    }
+
+    pub fn text(&self) -> String {
+        self.tail.lock().unwrap_or_else(PoisonError::into_inner).text()
+    }
+}
+
+impl io::Write for &Recent {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        self.keep(lines);
+        Ok(lines.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 struct Tail {
     bytes: VecDeque<u8>,
@@ -29,12 +61,12 @@ impl Tail {
 }
 
 pub(super) fn keep(lines: &[u8]) {
-    RECENT.lock().unwrap_or_else(PoisonError::into_inner).push(lines, KEPT_BYTES);
+    RECENT.keep(lines);
 }
 
 /// Whole lines, 256 KiB at most.
 pub fn recently_printed() -> String {
-    RECENT.lock().unwrap_or_else(PoisonError::into_inner).text()
+    RECENT.text()
 }
 
 #[cfg(test)]

@@ -8,10 +8,11 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use fuseline_cluster::api::{ClusterInfo, VERSION};
 use fuseline_cluster::coordination::{Coordinators, JobState, Worker};
-use fuseline_worker::protocol::{AllocationId, WorkerId};
+use fuseline_worker::protocol::{AllocationId, RecentOutput, WorkerId};
 use serde_json::{Value, json};
 
 use super::{Shared, merged};
+use crate::Api;
 use crate::error::{ApiError, Reply};
 
 /// The version of Flink whose API this is. Tools choose their requests by it.
@@ -82,7 +83,7 @@ pub async fn workers(api: Shared) -> Reply {
 }
 
 pub async fn worker(api: Shared, Path(id): Path<String>) -> Reply {
-    let missing = unknown(&id);
+    let missing = unknown_worker(&id);
     let look = move |coordinators: &Coordinators, _| {
         let worker = coordinators.resources.workers().find(|worker| *worker.registration.worker.0 == id)?;
         let tasks = tasks_by_slot(coordinators);
@@ -102,13 +103,21 @@ pub async fn worker(api: Shared, Path(id): Path<String>) -> Reply {
 }
 
 pub async fn printed(api: Shared, Path(id): Path<String>) -> Reply<String> {
-    match tokio::time::timeout(WORKER_PATIENCE, api.cluster.printed_by(WorkerId(id.as_str().into()))).await {
-        Ok(printed) => printed.ok_or_else(|| unknown(&id)),
+    Ok(recent_output(&api, &id).await?.printed)
+}
+
+pub async fn log(api: Shared, Path(id): Path<String>) -> Reply<String> {
+    Ok(recent_output(&api, &id).await?.log)
+}
+
+pub async fn recent_output(api: &Api, id: &str) -> Reply<RecentOutput> {
+    match tokio::time::timeout(WORKER_PATIENCE, api.cluster.printed_by(WorkerId(id.into()))).await {
+        Ok(output) => output.ok_or_else(|| unknown_worker(id)),
         Err(_) => Err(ApiError(StatusCode::GATEWAY_TIMEOUT, format!("worker {id} does not answer"))),
     }
 }
 
-fn unknown(id: &str) -> ApiError {
+pub fn unknown_worker(id: &str) -> ApiError {
     ApiError::not_found(format!("no worker is registered as {id}"))
 }
 

@@ -1,12 +1,12 @@
 //! The routes, and what several of them share.
 
-mod checkpoints;
-mod cluster;
+pub mod checkpoints;
+pub mod cluster;
 mod jobs;
 mod metrics;
 mod savepoints;
-mod submit;
-mod vertices;
+pub mod submit;
+pub mod vertices;
 
 use std::sync::Arc;
 
@@ -29,6 +29,7 @@ pub fn all() -> Router<Arc<Api>> {
         .route("/taskmanagers", get(cluster::workers))
         .route("/taskmanagers/{worker}", get(cluster::worker))
         .route("/taskmanagers/{worker}/stdout", get(cluster::printed))
+        .route("/taskmanagers/{worker}/log", get(cluster::log))
         .route("/metrics", get(metrics::prometheus))
         .route("/scripts", post(submit::script))
         .route("/jobs", get(jobs::ids).post(submit::graph))
@@ -50,7 +51,7 @@ pub fn all() -> Router<Arc<Api>> {
 }
 
 /// Looks at the job that a path names.
-async fn with_job<T: Send + 'static>(
+pub async fn with_job<T: Send + 'static>(
     api: &Api,
     id: &str,
     look: impl FnOnce(&JobManager, Millis) -> T + Send + 'static,

@@ -22,6 +22,7 @@ use super::Shared;
 use crate::error::{ApiError, Reply};
 use crate::{Api, ScriptRequest};
 
+pub const NO_ROOM: &str = "a local run has slots for its own job only; start `fuseline jobmanager` to submit others";
 /// Jobs that have not ended, with those that wait for slots.
 const MOST_JOBS: usize = 10_000;
 /// A CASE takes five levels of JSON for each of its own.
@@ -42,18 +43,30 @@ pub async fn script(api: Shared, body: Bytes) -> Reply<Response> {
     let wrong = |error| {
         format!(r#"the request is not of the form {{"script": "...", "lang": "sql", "parallelism": 2}}: {error}"#)
     };
-    detached(api.0, move |api| (api.plan_script)(&serde_json::from_slice::<ScriptRequest>(&body).map_err(wrong)?)).await
+    let plan = move |api: &Api| {
+        let request = serde_json::from_slice::<ScriptRequest>(&body).map_err(wrong)?;
+        api.scripts.plan(&request).map_err(|fault| fault.report)
+    };
+    detached(api.0, plan).await
 }
 
 async fn detached(
     api: Arc<Api>,
     make: impl FnOnce(&Api) -> Result<JobGraph, String> + Send + 'static,
 ) -> Reply<Response> {
+    Ok(Json(json!({"jobid": start(api, make).await?.to_string()})).into_response())
+}
+
+/// Starts a job that no client follows.
+pub async fn start(
+    api: Arc<Api>,
+    make: impl FnOnce(&Api) -> Result<JobGraph, String> + Send + 'static,
+) -> Reply<JobId> {
     let id = off_the_network(api, |api| {
         let graph = make(api).map_err(ApiError::bad_request)?;
         Ok(api.cluster.submit(graph.printing_its_result(), |_| false)?)
     });
-    Ok(Json(json!({"jobid": id.await?.to_string()})).into_response())
+    id.await
 }
 
 async fn attached(
@@ -97,6 +110,9 @@ async fn off_the_network<T: Send + 'static>(
     api: Arc<Api>,
     submit: impl FnOnce(&Api) -> Reply<T> + Send + 'static,
 ) -> Reply<T> {
+    if !api.takes_jobs {
+        return Err(ApiError(StatusCode::CONFLICT, NO_ROOM.into()));
+    }
     if api.cluster.inspect(|coordinators, _| coordinators.dispatcher.running().len()).await? >= MOST_JOBS {
         return Err(ApiError(
             StatusCode::TOO_MANY_REQUESTS,

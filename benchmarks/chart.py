@@ -15,7 +15,7 @@ def main() -> None:
     print(f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {FLOOR + 26}" font-family="sans-serif">')
     print('<rect width="100%" height="100%" fill="white"/><g font-size="12" text-anchor="middle" fill="#222">')
     print(f'<path d="M{LEFT - 6} {FLOOR - GOAL * scale:.0f}H{width}" stroke="#999" stroke-dasharray="4 4"/>')
-    print(f'<text x="{LEFT / 2:.0f}" y="{FLOOR - GOAL * scale + 4:.0f}">{GOAL}×</text>')
+    print(f'<text x="{LEFT / 2:.0f}" y="{FLOOR - GOAL * scale + 4:.0f}">{GOAL}x</text>')
     for at, (query, ratio) in enumerate(ratios.items()):
         left, top = LEFT + at * STEP, round(FLOOR - ratio * scale)
         print(f'<rect x="{left}" y="{top}" width="{BAR}" height="{FLOOR - top}" fill="#d9622b"/>')

@@ -12,7 +12,8 @@ import harness
 
 DIFFERENT_ROWS = 50_000
 SCRIPT = """
-CREATE TABLE bid (auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING, ts TIMESTAMP(3), extra STRING)
+CREATE TABLE bid (auction BIGINT, bidder BIGINT, price BIGINT, channel STRING, url STRING,
+  ts TIMESTAMP(3), extra STRING)
   WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = '{path}');
 CREATE TABLE sink WITH ('connector' = 'blackhole') AS SELECT * FROM bid;
 """

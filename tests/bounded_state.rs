@@ -176,3 +176,10 @@ fn a_stream_that_is_joined_with_a_bounded_table_is_not_kept() {
     let finished = run(&["-p1", "--format=csv", "-Dtaskmanager.memory.process.size=128m"], &script);
     assert!(finished.stdout.contains(&format!("{rows},0000")), "{}", finished.stderr);
 }
+
+#[test]
+fn a_scalar_subquery_shows_its_second_row_after_the_outer_input_has_ended() {
+    let script = sequence("t", "s BIGINT", 2, 3, "") + "SELECT n, (SELECT s FROM t) FROM (VALUES (1)) AS v (n);";
+    let finished = run(&["-p1"], &script);
+    assert!(finished.stderr.contains("more than one row"), "{}", finished.stderr);
+}

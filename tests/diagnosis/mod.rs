@@ -46,7 +46,7 @@ fn count_by_minute(table: &str) -> String {
 /// Declares an endless table `g`. Its `n` is from 1 to 1,000.
 fn generated(rows_per_second: u64) -> String {
     format!(
-        "CREATE TABLE g (n INT, id BIGINT, ts TIMESTAMP(3), pt AS PROCTIME(), WATERMARK FOR ts AS ts)
+        "CREATE TABLE g (n INT, id BIGINT, ts TIMESTAMP(3), pt AS PROCTIME(), WATERMARK FOR ts AS ts - INTERVAL '0.1' SECOND)
          WITH ('connector' = 'datagen', 'rows-per-second' = '{rows_per_second}', 'fields.n.min' = '1', 'fields.n.max' = '1000');
          CREATE TABLE nowhere (n BIGINT) WITH ('connector' = 'blackhole');"
     )
